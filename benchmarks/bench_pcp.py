@@ -1,0 +1,100 @@
+"""`pcp` beside the convex solvers on PyPI. Our time includes the certificate and building L."""
+
+import warnings
+
+import numpy as np
+from pyrpca import rpca_pcp_ialm
+
+import unmar
+from benchmarks import scoring
+from benchmarks.common import data_file, header, peak_bytes, row, timed, vtest_matrix
+from unmar.datasets import make_exact_low_rank
+
+
+def pyrpca(X):
+    return rpca_pcp_ialm(X, scoring.default_lam(X), verbose=False)[0]
+
+
+def skpcp(X):
+    from skpcp import PCP
+
+    return PCP(alpha=scoring.default_lam(X), max_iter=1000).fit(X).low_rank_
+
+
+def sporco(X):
+    from sporco.admm.rpca import RobustPCA
+
+    options = RobustPCA.Options({"Verbose": False, "MaxMainIter": 1000, "RelStopTol": 1e-6})
+    return RobustPCA(X, scoring.default_lam(X), options).solve()[0]
+
+
+def ours(X, **options):
+    result = unmar.pcp(X, **options)
+    return result.low_rank, result
+
+
+def planted():
+    header("Problem", "Peer", "Its time (s)", "Its error", "Our time (s)", "Our error",
+           "Our gap", "Speed-up")  # fmt: skip
+    for m, n, rank, peers in [
+        (200, 100, 5, [pyrpca]),
+        (500, 500, 25, [pyrpca, skpcp, sporco]),
+        (2000, 2000, 100, [pyrpca]),
+        (2000, 2000, 20, [pyrpca]),
+    ]:
+        problem = make_exact_low_rank(m, n, rank, random_state=1)
+        X, truth = problem.data, problem.low_rank
+        (L, result), seconds = timed(lambda X=X: ours(X), 5)
+        gap = scoring.duality_gap(X, L, result.dual, scoring.default_lam(X))
+        for peer in peers:
+            theirs, their_seconds = timed(lambda X=X, peer=peer: peer(X), 5 if m < 500 else 1)
+            row(f"{m} x {n}, rank {rank}", peer.__name__, their_seconds,
+                scoring.relative_error(theirs, truth), seconds, scoring.relative_error(L, truth),
+                gap, their_seconds / seconds)  # fmt: skip
+
+
+def video():
+    path = data_file("video/vtest.avi")
+    if path is None:
+        print("\nSet UNMAR_DATA to include the video.")
+        return
+    X = vtest_matrix(path)
+    lam = scoring.default_lam(X)
+    theirs, their_seconds = timed(lambda: pyrpca(X))
+    target = scoring.objective(X, theirs, lam)
+    with warnings.catch_warnings(action="ignore", category=unmar.ConvergenceWarning):
+        (L, _), seconds = timed(lambda: ours(X, callback=lambda now: now.objective <= target), 5)
+    (best, result), full_seconds = timed(lambda: ours(X))
+    header("vtest, 19200 x 200", "Time (s)", "Objective", "Speed-up")
+    row("pyrpca", their_seconds, f"{target:.1f}", 1)
+    reached = scoring.objective(X, L, lam)
+    row("unmar, to that objective", seconds, f"{reached:.1f}", their_seconds / seconds)
+    gap = scoring.duality_gap(X, best, result.dual, lam)
+    row(f"unmar, to a gap of {gap:.1e}", full_seconds, f"{scoring.objective(X, best, lam):.1f}", "")
+
+
+def tables():
+    from sklearn import datasets
+
+    header("Table", "pyrpca: error in L", "Our iterations", "Our time (s)", "Our gap")
+    for name in "wine", "digits", "breast_cancer":
+        X = getattr(datasets, f"load_{name}")().data
+        (L, result), seconds = timed(lambda X=X: ours(X), 3)
+        gap = scoring.duality_gap(X, L, result.dual, scoring.default_lam(X))
+        row(name, scoring.relative_error(pyrpca(X), L), result.convergence.n_iter, seconds, gap)
+
+
+def tall():
+    header("Rows (400 columns, rank 5)", "Time (s)", "Iterations", "Extra memory / input")
+    for rows in 20_000, 200_000:
+        X = make_exact_low_rank(rows, 400, 5, random_state=1).data
+        result, seconds = timed(lambda X=X: unmar.pcp(X), 3)
+        extra = peak_bytes(lambda X=X: unmar.pcp(X))
+        row(rows, seconds, result.convergence.n_iter, extra / np.asarray(X).nbytes)
+
+
+def main():
+    planted()
+    video()
+    tables()
+    tall()

@@ -1,0 +1,40 @@
+"""unmar finds the structure in corrupted data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from unmar._convergence import Convergence as Convergence
+    from unmar._convergence import Progress as Progress
+    from unmar._errors import ConvergenceWarning as ConvergenceWarning
+    from unmar._errors import DataWarning as DataWarning
+    from unmar._errors import InputError as InputError
+    from unmar._lowrank.pcp import PCPResult as PCPResult
+    from unmar._lowrank.pcp import pcp as pcp
+
+# Names load on first use, so that the command line starts without NumPy.
+_HOMES = {
+    "Convergence": "_convergence",
+    "Progress": "_convergence",
+    "ConvergenceWarning": "_errors",
+    "DataWarning": "_errors",
+    "InputError": "_errors",
+    "PCPResult": "_lowrank.pcp",
+    "pcp": "_lowrank.pcp",
+}
+_MODULES = ("datasets",)
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"unmar.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"unmar.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'unmar' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

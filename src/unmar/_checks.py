@@ -1,0 +1,99 @@
+"""Validation of data and options."""
+
+import math
+import numbers
+import sys
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from unmar._errors import InputError
+from unmar._labels import Labels, unlabel
+
+
+def as_matrix(X: Any) -> tuple[np.ndarray, Labels]:
+    """Return X as a real two-dimensional array, without a copy where possible, and its labels."""
+    X, labels = unlabel(X)
+    sparse = sys.modules.get("scipy.sparse")
+    if sparse is not None and sparse.issparse(X):
+        raise InputError("X is a sparse matrix, but the results are dense: pass X.toarray().")
+    if isinstance(X, str | bytes) or hasattr(X, "__fspath__"):
+        raise InputError("X is a path or text, not a matrix: load it with unmar.read_table.")
+    mask = np.ma.getmask(X) if isinstance(X, np.ma.MaskedArray) else np.ma.nomask
+    try:
+        values = np.asarray(X)
+        if values.dtype == object:
+            values = values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"X is not a rectangular table of numbers ({error}): use NaN for a missing cell."
+        ) from None
+    if values.dtype.kind == "c":
+        raise InputError(
+            "X is complex, which is not supported: pass np.abs(X), or np.hstack([X.real, X.imag])."
+        )
+    if values.dtype.kind not in "biuf":
+        raise InputError(
+            f"X holds text or dates (dtype {values.dtype}), not numbers: convert it first, "
+            "for example with X.astype(float)."
+        )
+    if values.ndim != 2:
+        way_out = "X.reshape(len(X), -1)" if values.ndim > 2 else "X.reshape(-1, 1) for one column"
+        raise InputError(
+            f"X must have two dimensions, rows by columns, but has shape {values.shape}: "
+            f"use {way_out}."
+        )
+    if values.size == 0:
+        raise InputError(f"X has shape {values.shape}: it needs at least one row and one column.")
+    if np.any(mask):
+        values = np.where(mask, np.nan, values.astype(float_type(values.dtype)))
+    return values, labels
+
+
+def float_type(dtype: Any) -> np.dtype:
+    """The type that results have: float32 for float32 and float16, otherwise float64."""
+    dtype = np.dtype(dtype)
+    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+
+
+def infinite_cell(labels: Labels, row: int, column: int) -> InputError:
+    """The error for a cell that is infinite."""
+    return InputError(
+        f"The cell in row {labels.row_name(row)}, column {labels.column_name(column)} is "
+        "infinite: replace it with NaN to treat it as missing."
+    )
+
+
+def check_number(
+    name: str, value: Any, *, low: float = 0.0, high: float = math.inf, allow_low: bool = False
+) -> float:
+    """Return an option that must lie between two bounds."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (real and (low < value < high or (allow_low and value == low))):
+        wanted = f"at least {low:g}" if allow_low else f"above {low:g}"
+        if high < math.inf:
+            wanted += f" and below {high:g}"
+        raise InputError(f"{name} must be a finite number {wanted}, not {value!r}.")
+    return float(value)
+
+
+def check_count(name: str, value: Any, *, low: int = 1, high: int | None = None) -> int:
+    """Return an option that must be a whole number in a closed range."""
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not (whole and value >= low and (high is None or value <= high)):
+        wanted = f"of at least {low}" if high is None else f"from {low} to {high}"
+        raise InputError(f"{name} must be a whole number {wanted}, not {value!r}.")
+    return int(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    """Return an option that must be one of a few words."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def check_share(name: str, value: Any, *, high: float = 1.0) -> float:
+    """Return an option that is a share of something."""
+    return check_number(name, value, high=high, allow_low=True)

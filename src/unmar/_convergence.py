@@ -1,0 +1,73 @@
+"""How a run ended, and what a callback sees on the way."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from unmar._errors import ConvergenceWarning
+
+Status = Literal["converged", "max_iter", "stopped"]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """One iteration, as passed to a callback. Its figures are estimates, not certificates."""
+
+    iteration: int
+    rank: int
+    gap: float
+    objective: float
+
+
+Callback = Callable[[Progress], bool | None]
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """How a run ended.
+
+    Attributes
+    ----------
+    status : {"converged", "max_iter", "stopped"}
+        "stopped" means that the callback ended the run.
+    message : str
+        The same in a sentence.
+    n_iter : int
+    gap : float
+        For a convex program, the certified relative duality gap. For other methods, the
+        relative size of the last step.
+    """
+
+    status: Status
+    message: str
+    n_iter: int
+    gap: float
+
+    @property
+    def converged(self) -> bool:
+        """Whether the tolerance was met."""
+        return self.status == "converged"
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def conclude(
+    status: Status, n_iter: int, gap: float, tol: float, measure: str = "duality gap"
+) -> Convergence:
+    """Describe the end of a run."""
+    reached = f"after {n_iter} iterations with a {measure} of {gap:.1e}"
+    message = {
+        "converged": f"Converged {reached} (tolerance {tol:.0e}).",
+        "stopped": f"Stopped by the callback {reached}, above the tolerance {tol:.0e}.",
+        "max_iter": f"Not converged {reached}, above the tolerance {tol:.0e}: "
+        "raise max_iter or tol.",
+    }[status]
+    return Convergence(status, message, n_iter, float(gap))
+
+
+def warn_unless_converged(convergence: Convergence) -> None:
+    """Warn at the caller of the public function that calls this."""
+    if not convergence.converged:
+        warnings.warn(convergence.message, ConvergenceWarning, stacklevel=3)

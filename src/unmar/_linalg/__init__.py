@@ -1,0 +1,1 @@
+"""Small dense linear algebra and robust statistics."""

@@ -1,0 +1,6 @@
+"""Generated problems that come with their true answers."""
+
+from unmar.datasets._low_rank import LowRankProblem, make_exact_low_rank, make_low_rank
+from unmar.datasets._sensors import make_sensor_table
+
+__all__ = ["LowRankProblem", "make_exact_low_rank", "make_low_rank", "make_sensor_table"]

@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from benchmarks.common import data_file
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real():
+    """Find a real data file, or skip the test."""
+    return lambda name: data_file(name) or pytest.skip(f"{name} is not under UNMAR_DATA")
+
+
+@pytest.fixture
+def base():
+    """X and its true L: 100 x 80, rank 3, entries of order 1, 5% of the cells moved by 10."""
+    rng = np.random.default_rng(0)
+    low = rng.standard_normal((100, 3)) @ rng.standard_normal((3, 80)) / np.sqrt(3)
+    return low + (rng.random(low.shape) < 0.05) * rng.choice([-10.0, 10.0], low.shape), low

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from unmar._lowrank.certificate import _split_norm
+from unmar._lowrank.rules import Program, PursuitStep
+
+
+@given(
+    st.integers(0, 10**6),
+    st.sampled_from([0.0, 0.7]),
+    st.sampled_from([1.0, 1.5]),
+    st.sampled_from([np.float32, np.float64]),
+)
+def test_fused_pursuit_step_matches_the_portable_one(seed, noise, relax, dtype):
+    rng = np.random.default_rng(seed)
+    x, z, low = rng.standard_normal((3, *rng.integers(1, 40, 2)))
+    x[rng.random(x.shape) < 0.1] = np.nan
+    x[rng.random(x.shape) < 0.05] = 1e9
+    answers = []
+    for fused in False, True:
+        step = PursuitStep(Program(0.8, 0.3, noise, 100.0, fused), 0.5, 0.7, relax)
+        state = z.astype(dtype)
+        answers.append((step.apply(x, state, low.astype(dtype)), state))
+    tolerance = 1e3 * float(np.finfo(dtype).eps)
+    np.testing.assert_allclose(answers[0][1], answers[1][1], atol=tolerance)
+    assert answers[0][0] == pytest.approx(answers[1][0], rel=tolerance, abs=tolerance)
+
+
+@given(st.integers(0, 10**6), st.floats(0.1, 1.3), st.sampled_from([1e-7, 1e-3, 0.1]))
+def test_split_norm_is_an_upper_bound_or_declines(seed, rest, tilt):
+    rng = np.random.default_rng(seed)
+    left, right = (np.linalg.qr(rng.standard_normal((rows, 20)))[0] for rows in (50, 20))
+    Y = (left * np.r_[np.ones(3), rest * np.linspace(1, 0, 17)]) @ right.T
+    Y += tilt * rng.standard_normal(Y.shape) / 10
+    vectors, gram = right[:, :3], Y.T @ Y
+    bound = _split_norm(gram.astype(np.float32), vectors.T @ gram, vectors)
+    truth = np.linalg.norm(Y, 2)
+    if rest < 0.9 and tilt == 1e-7:
+        assert bound == pytest.approx(truth, abs=1e-11)
+    assert bound is None or bound >= truth - 1e-14

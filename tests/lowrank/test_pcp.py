@@ -1,0 +1,136 @@
+import dataclasses
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import cvxpy as cp
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import datasets
+from threadpoolctl import threadpool_info
+
+import unmar
+from benchmarks.common import peak_bytes, vtest_matrix
+from benchmarks.scoring import default_lam, duality_gap, objective, relative_error
+from unmar.datasets import make_exact_low_rank, make_low_rank
+
+
+def assert_proved(X, result, tol=1e-6):
+    gap = duality_gap(X, result.low_rank, result.dual, result.lam, result.noise_penalty)
+    assert result.convergence.converged
+    assert -1e-12 <= gap <= tol
+    assert result.convergence.gap == pytest.approx(gap, abs=0.01 * tol)
+
+
+@pytest.mark.parametrize("name", ["wine", "digits", "breast_cancer"])
+def test_badly_scaled_tables_reach_the_default_gap(name):
+    X = getattr(datasets, f"load_{name}")().data
+    assert_proved(X, unmar.pcp(X))
+
+
+def test_queens_with_its_gaps_reaches_the_default_gap(real):
+    X = pd.read_csv(real("tables/queens.csv"), index_col=0).to_numpy()
+    result = unmar.pcp(X)
+    assert result.lam == pytest.approx(default_lam(X))
+    assert_proved(X, result)
+
+
+def test_real_video_is_certified_on_the_fused_path(real):
+    X = vtest_matrix(real("video/vtest.avi"), 70, (64, 48))
+    assert_proved(X, unmar.pcp(X))
+
+
+@pytest.mark.parametrize("shape", [(600, 600, 30), (3000, 100, 4), (120, 2500, 4)])
+def test_planted_matrix_is_recovered_with_its_exact_support(shape):
+    problem = make_exact_low_rank(*shape)
+    result = unmar.pcp(problem.data)
+    assert_proved(problem.data, result)
+    assert result.rank == problem.rank
+    assert relative_error(result.low_rank, problem.low_rank) < 1e-5
+    assert np.array_equal(result.sparse != 0, problem.outliers)
+    truth = np.linalg.svd(problem.low_rank, compute_uv=False)[: problem.rank]
+    np.testing.assert_allclose(result.singular_values, truth, rtol=1e-5)
+
+
+@pytest.mark.parametrize("noise_std", [0.0, 0.2])
+@pytest.mark.parametrize("missing", [0.0, 0.15])
+def test_small_cases_agree_with_cvxpy(noise_std, missing):
+    X = make_low_rank(14, 9, 2, noise_std=0.2, corruption=0.1, missing=missing).data
+    result = unmar.pcp(X, noise_std=noise_std, tol=1e-8)
+    L, S = cp.Variable(X.shape), cp.Variable(X.shape)
+    rest = cp.multiply(~np.isnan(X), np.nan_to_num(X) - L - S)
+    cost = cp.normNuc(L) + default_lam(X) * cp.sum(cp.abs(S))
+    if noise_std:
+        nu = noise_std * (np.sqrt(14) + 3) * np.sqrt(np.mean(~np.isnan(X)))
+        program = cp.Problem(cp.Minimize(cost + cp.sum_squares(rest) / (2 * nu)))
+    else:
+        program = cp.Problem(cp.Minimize(cost), [rest == 0])
+    assert result.objective == pytest.approx(program.solve(solver="CLARABEL"), rel=1e-6)
+    np.testing.assert_allclose(result.low_rank, L.value, atol=5e-3)
+    np.testing.assert_allclose(result.sparse, S.value, atol=5e-3)
+    assert_proved(X, result, 1e-8)
+
+
+def test_stable_program_is_certified_on_the_fused_path():
+    X = make_low_rank(700, 300, 5, missing=0.1).data
+    result = unmar.pcp(X, noise_std=0.1)
+    assert_proved(X, result)
+    assert result.rank == 5
+
+
+@given(st.integers(1, 12), st.integers(1, 12), st.floats(0.05, 2), st.integers(0, 10**6))
+def test_any_small_matrix_is_certified(m, n, lam, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_t(2, (m, n)) * 10 ** rng.uniform(-1, 1, n) * (rng.random((m, n)) < 0.8)
+    result = unmar.pcp(X, lam=lam)
+    assert_proved(X, result)
+    assert result.objective == pytest.approx(objective(X, result.low_rank, lam))
+    assert np.linalg.norm(X - result.low_rank - result.sparse) <= 2e-5 * np.linalg.norm(X)
+
+
+def test_callback_sees_progress_and_can_stop_the_run(base):
+    seen = []
+    with pytest.warns(unmar.ConvergenceWarning, match="callback"):
+        result = unmar.pcp(base[0], callback=lambda now: seen.append(now) or now.iteration == 3)
+    assert [now.iteration for now in seen] == [1, 2, 3]
+    assert result.convergence.status == "stopped"
+
+
+def test_result_is_frozen_repeatable_and_independent_of_later_edits_to_the_input(base):
+    X = base[0]
+    first, second = unmar.pcp(X), unmar.pcp(X.copy())
+    X[:] = 0
+    for name in "low_rank", "sparse", "dual":
+        assert np.array_equal(getattr(first, name), getattr(second, name))
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        first.rank = 1
+    assert "rank         3" in repr(first)
+
+
+def test_a_tall_matrix_needs_little_more_than_one_copy():
+    X = make_exact_low_rank(60_000, 375, 5).data
+    assert peak_bytes(lambda: unmar.pcp(X)) < 1.5 * X.nbytes
+
+
+def rank_of(seed):
+    return unmar.pcp(make_exact_low_rank(600, 400, 5 + seed, random_state=seed).data).rank
+
+
+def test_threads_may_call_at_once_and_blas_gets_its_threads_back():
+    rank_of(0)
+    before = [library["num_threads"] for library in threadpool_info()]
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(rank_of, range(3))) == [5, 6, 7]
+    assert [library["num_threads"] for library in threadpool_info()] == before
+
+
+def test_a_forked_child_can_solve():
+    rank_of(0)
+    context = multiprocessing.get_context("fork")
+    answers = context.Queue()
+    child = context.Process(target=lambda: answers.put(rank_of(1)), daemon=True)
+    child.start()
+    assert answers.get(timeout=60) == 6
+    child.join()
