@@ -13,7 +13,6 @@ _DEEPEST = 20
 _SHALLOWEST = 4
 _SETBACK = 4.0
 _RIDGE = 1e-6
-_PATIENCE = 130
 
 
 class Anderson:
@@ -25,7 +24,6 @@ class Anderson:
         self._depth = depth if depth >= _SHALLOWEST else 0
         self._inner = np.zeros((depth, depth))
         self._count = 0
-        self._damping, self._best, self._stalled = _RIDGE, np.inf, 0
 
     @property
     def available(self) -> bool:
@@ -35,15 +33,6 @@ class Anderson:
     def restart(self) -> None:
         """Forget the history, which belongs to one value of the penalty."""
         self._count = 0
-
-    def observe(self, gap: float) -> None:
-        """Damp the extrapolation while the gap stalls, which ends in the plain iteration."""
-        self._stalled += 1
-        if gap < 0.9 * self._best:
-            self._best, self._stalled = gap, 0
-            self._damping = max(self._damping / 2, _RIDGE)
-        elif self._stalled % _PATIENCE == 0:
-            self._damping = min(100 * self._damping, 1e6)
 
     def advance(self, factors: Factors, rule: Rule, plan: Plan, extrapolate: bool) -> Sums:
         """Take one step, check the last extrapolation by it, and extrapolate again."""
@@ -57,7 +46,7 @@ class Anderson:
             weights[slot - 1] = 1
             self.restart()
         elif extrapolate and slot + 1 < self._depth:
-            weights = _weights(inner[: slot + 1, : slot + 1], self._damping)
+            weights = _weights(inner[: slot + 1, : slot + 1])
             self._count += 1
         else:  # no later step of this history could check an extrapolation
             weights[slot] = 1
@@ -65,14 +54,14 @@ class Anderson:
         return sums | self._blocks.sweep(sweep, None, _Mix(weights), plan)
 
 
-def _weights(inner: np.ndarray, damping: float) -> np.ndarray:
+def _weights(inner: np.ndarray) -> np.ndarray:
     """Weights with sum 1 that minimise the mixed step, given the steps' inner products."""
     last = inner[-1, -1]
     if len(inner) == 1 or not last > 0:
         return np.eye(len(inner))[-1]
     pull = last - inner[-1, :-1]
     system = inner[:-1, :-1] + pull + pull[:, None] - last
-    ridge = 1e-10 * abs(system.trace()) + damping * last
+    ridge = 1e-10 * abs(system.trace()) + _RIDGE * last
     earlier = np.linalg.solve(system + ridge * np.eye(len(system)), pull)
     return np.append(earlier, 1 - earlier.sum())
 

@@ -84,7 +84,6 @@ def solve(
         norm = estimate_norm(step, factors, sums, plan.basis is None)
         gap = measure(step, sums, factors.values, norm)
         estimate = math.inf if tracker.saturated else gap.strict
-        anderson.observe(estimate)
         if callback is not None:
             progress = Progress(iteration, factors.rank, gap.relative, gap.objective / program.gain)
             stopped = bool(callback(progress))

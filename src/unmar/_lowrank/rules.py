@@ -60,7 +60,7 @@ class PursuitStep:
         C = clip((X - L + W) / (1 + noise mu), -lam / mu, lam / mu),  0 in gaps
         Z = L + W + relax (C - W)
 
-    mu W is a dual point with spectral norm 1, and mu C one inside the box. They meet at the optimum.
+    mu W is a dual point with spectral norm 1, and mu C one inside the box. They meet at the end.
     """
 
     program: Program

@@ -39,7 +39,8 @@ def sweep(block: Block, factors: Factors | None, rule: Rule, plan: Plan | None) 
     gram_only = plan is not None and plan.basis is None
     tiles = list(block.tiles(min(state.shape[1], 1024)) if gram_only else block.tiles())
     lows = _low_rank_tiles(source, state, factors, tiles)
-    basis = projected = None
+    basis = None
+    projected: Array = None
     if plan is not None and plan.basis is not None:
         basis = like(plan.basis, state)
         projected = block.allocate((state.shape[0], basis.shape[1]), plan.precision)
