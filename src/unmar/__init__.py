@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from unmar._errors import ConvergenceWarning as ConvergenceWarning
     from unmar._errors import DataWarning as DataWarning
     from unmar._errors import InputError as InputError
+    from unmar._lowrank.decompose import decompose as decompose
+    from unmar._lowrank.decomposition import Decomposition as Decomposition
     from unmar._lowrank.pcp import PCPResult as PCPResult
     from unmar._lowrank.pcp import pcp as pcp
 
@@ -23,6 +25,8 @@ _HOMES = {
     "InputError": "_errors",
     "PCPResult": "_lowrank.pcp",
     "pcp": "_lowrank.pcp",
+    "Decomposition": "_lowrank.decomposition",
+    "decompose": "_lowrank.decompose",
 }
 _MODULES = ("datasets",)
 __all__ = [*_HOMES, *_MODULES]

@@ -18,6 +18,8 @@ _START_BOUND = 3.0
 """lam / mu at the start, in units of a typical cell."""
 _SINGLE_DOWN_TO = 1e-5
 """The gap at which float32 iterations hand over to float64."""
+_CHECK_ANYWAY = 100
+"""The estimate can miss a closed gap on a degenerate problem."""
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,15 @@ def solve(
         factors = spectrum.shrink(1 / penalty.previous)
 
         last = stopped or iteration == max_iter
-        if last or (estimate <= tol and iteration >= next_check):
+        due = iteration % _CHECK_ANYWAY == 0 or (estimate <= tol and iteration >= next_check)
+        if last or due:
             step = PursuitStep(program, penalty.previous, penalty.value)
             gap = certify(blocks, factors, step)
             if last or gap.strict <= tol:
                 break
-            failures += 1
+            failures += estimate <= tol
             next_check = iteration + min(failures, 10)
-            if gap.strict > 10 * tol:  # the basis may be missing a direction
+            if gap.strict > 10 * max(estimate, tol):  # the basis may be missing a direction
                 tracker.padding = min(2 * tracker.padding, blocks.shape[1])
 
         stay_single = blocks.dtype == "float32" and failures < 3

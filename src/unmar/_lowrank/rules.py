@@ -1,15 +1,17 @@
-"""The cell-by-cell rules of Principal Component Pursuit, in portable array code.
+"""The cell-by-cell rules of the sweep, in portable array code.
 
 Large NumPy inputs take the fused versions in `kernels` instead. A property test pins the two
 together.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from unmar._blocks.protocol import Block, Sums
-from unmar._linalg.arrays import Array, inner, namespace
+from unmar._linalg.arrays import Array, cast, inner, like, namespace, to_numpy
+from unmar._lowrank.model import Limits
 
 FUSED_FROM_CELLS = 200_000
 """Below this size a run is over before numba has loaded."""
@@ -129,3 +131,59 @@ def _pursuit_step(
     slack = inner(bound - xp.sign(r) * c, size) + bound * rounding
     misfit = float(xp.sum(capped)) + rounding
     return inner(step, step), inner(w, w), misfit, excess, slack, inner(c, low), inner(c, c)
+
+
+@dataclass(frozen=True)
+class TrimmedStep:
+    """Z = L + psi(X - L) in scaled units: a gradient step on a bounded loss.
+
+    psi is the identity up to `BOUND` and falls to zero at twice that, so gross errors do not pull.
+
+    A row's step is also limited as a whole, so that a wholly bad row cannot buy a component.
+    """
+
+    centre: np.ndarray
+    scale: np.ndarray
+    limits: Limits
+    fused: bool
+
+    BOUND: ClassVar[float] = 2.5
+    ROW_BOUND: ClassVar[float] = 1.4
+
+    def __call__(self, block: Block, rows: slice, state: Array, low: Array | None) -> Sums:
+        x = block.read(rows)
+        xp = namespace(x)
+        low = xp.zeros_like(state) if low is None else low
+        detection = self.limits.of_rows(block.start + rows.start, block.start + rows.stop).detection
+        if detection is not None:  # a censored cell pulls only while the fit is above its limit
+            limit = like(detection, x)
+            fit = like(self.centre, x) + like(self.scale, x) * xp.astype(low, x.dtype)
+            x = xp.where(x < limit, xp.where(fit > limit, limit, xp.nan), x)
+        return {"columns": self.apply(x, state, low)}
+
+    def apply(self, x: Array, state: Array, low: Array) -> np.ndarray:
+        """Update `state`, and return four sums for each column.
+
+        They are those of Z, of the squared residuals within the bound, of their number, and of the
+        squared steps.
+        """
+        gain = 1 / self.scale
+        if self.fused and isinstance(state, np.ndarray):
+            from unmar._lowrank.kernels import trimmed_step
+
+            return np.asarray(trimmed_step(x, state, low, self.centre, gain, self.BOUND, self.ROW_BOUND))
+        xp = namespace(state)
+        seen = ~xp.isnan(x)
+        with np.errstate(over="ignore"):
+            scaled = (cast(x, "float64") - like(self.centre, x, "float64")) * like(gain, x, "float64")
+            c = xp.where(seen, xp.astype(scaled, state.dtype, copy=False) - low, 0.0)
+        c = xp.clip(c, -2 * self.BOUND, 2 * self.BOUND)
+        clipped = xp.clip(c, -self.BOUND, self.BOUND)
+        counted = xp.astype(seen & (xp.abs(c) < self.BOUND), c.dtype)
+        squares = clipped * clipped
+        c = 2 * clipped - c
+        allowed = self.ROW_BOUND**2 * xp.sum(xp.astype(seen, c.dtype), axis=1)
+        c *= xp.sqrt(xp.clip(allowed / (xp.sum(squares, axis=1) + 1e-30), None, 1.0))[:, None]
+        state[...] = low + c
+        parts = (state, counted * squares, counted, c * c)
+        return np.array([to_numpy(xp.sum(part, axis=0)) for part in parts], dtype=np.float64)

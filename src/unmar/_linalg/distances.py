@@ -1,0 +1,75 @@
+"""Robust distances of points in a few dimensions, and how unusual a distance is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from unmar._linalg.robust import MAD_TO_STD
+
+_MOST_POINTS = 5000
+
+
+@dataclass(frozen=True)
+class Ellipsoid:
+    """A centre and a whitening map fitted to the bulk of some points."""
+
+    centre: np.ndarray
+    whiten: np.ndarray
+    count: int
+
+    @classmethod
+    def around(cls, points: np.ndarray) -> "Ellipsoid":
+        """The ordinary mean and covariance."""
+        centre = points.mean(axis=0)
+        values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(points.T, bias=True)))
+        values = np.maximum(values, max(1e-12 * values[-1], 1e-300))
+        return cls(centre, vectors / np.sqrt(values), len(points))
+
+    def squared_distances(self, points: np.ndarray, members: np.ndarray | bool = False) -> np.ndarray:
+        """Squared Mahalanobis distances. A member of the fit is measured as if left out of it."""
+        whitened = (points - self.centre) @ self.whiten
+        squares = np.einsum("ij,ij->i", whitened, whitened)
+        return np.asarray(squares / np.maximum(1 - members * (1 + squares) / self.count, 1e-6))
+
+
+def bulk(points: np.ndarray, share: float) -> np.ndarray:
+    """Mark the given share of the points that is most concentrated.
+
+    These are the concentration steps of the minimum covariance determinant (Rousseeuw and Van
+    Driessen, 1999), from two deterministic starts.
+    """
+    if len(points) > _MOST_POINTS:
+        sample = points[:: -(-len(points) // _MOST_POINTS)]
+        squares = Ellipsoid.around(sample[bulk(sample, share)]).squared_distances(points)
+        return np.asarray(squares <= np.quantile(squares, share))
+    size = int(np.ceil(share * len(points)))
+    offsets = np.abs(points - np.median(points, axis=0))
+    spread = np.maximum(MAD_TO_STD * np.median(offsets, axis=0), 1e-12 * offsets.max() + 1e-300)
+    starts = (
+        np.square(offsets / spread).sum(axis=1),
+        Ellipsoid.around(points).squared_distances(points, True),
+    )
+    best, smallest = np.ones(len(points), bool), np.inf
+    for squares in starts:
+        members = np.zeros(len(points), bool)
+        for _ in range(10):
+            previous, members = members, squares <= np.partition(squares, size - 1)[size - 1]
+            shape = Ellipsoid.around(points[members])
+            if np.array_equal(previous, members):
+                break
+            squares = shape.squared_distances(points, members)
+        volume = -np.linalg.slogdet(shape.whiten)[1]
+        if volume < smallest:
+            best, smallest = members, volume
+    return best
+
+
+def upper_normal_fit(values: np.ndarray, least_spread: float) -> tuple[float, float]:
+    """The centre and spread of a normal law that matches the values' 30% and 75% quantiles.
+
+    A skewed but unbroken upper half so widens the spread, and a quarter may be outliers.
+    """
+    low, middle, high = np.quantile(values, [0.3, 0.5, 0.75])
+    spread = max((high - middle) / ndtri(0.75), (high - low) / (ndtri(0.75) - ndtri(0.3)))
+    return float(middle), float(max(spread, least_spread))

@@ -1,0 +1,73 @@
+"""The fitted model behind `decompose`: x = centre + scale * (directions @ scores + noise)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What is known about measurements, in the data's units."""
+
+    nonnegative: bool = False
+    detection: np.ndarray | None = None
+    """Per column or per cell. A value below its limit is only known to lie below it."""
+
+    def of_rows(self, start: int, stop: int) -> "Limits":
+        if self.detection is None or self.detection.ndim == 1:
+            return self
+        return Limits(self.nonnegative, self.detection[start:stop])
+
+
+@dataclass(frozen=True)
+class Model:
+    """A robust factor model of the rows.
+
+    Each column is measured in units of `scale`, the error with which the other columns predict it.
+    Unlike the residual's own spread, that does not collapse when a component fits one column.
+    """
+
+    centre: np.ndarray
+    scale: np.ndarray
+    directions: np.ndarray
+    """Orthonormal columns, in scaled units."""
+    strengths: np.ndarray
+    """The standard deviation of the scores along each direction."""
+    n_rows: int
+    """How many rows the model was fitted to."""
+    coverage: np.ndarray
+    """The share of those rows in which each column was usable."""
+    threshold: float
+    caution: np.ndarray
+    """Widens the z-scores' unit, because `scale` is only an estimate."""
+
+    @property
+    def rank(self) -> int:
+        return len(self.strengths)
+
+    @cached_property
+    def freedom(self) -> np.ndarray:
+        """One minus the leverage of each column in a complete row."""
+        shrunk = 1 / (1 + self.strengths**-2)
+        return np.maximum(1 - np.square(self.directions) @ shrunk, 1e-9)
+
+    @property
+    def noise_std(self) -> np.ndarray:
+        return np.asarray(self.scale * np.sqrt(self.freedom))
+
+    @cached_property
+    def principal(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Orthonormal components in the data's units, their spreads, and the map to their scores."""
+        loadings = self.scale[:, None] * self.directions * self.strengths
+        components, spreads, rotation = np.linalg.svd(loadings, full_matrices=False)
+        largest = np.abs(components).argmax(axis=0) if self.rank else np.empty(0, int)
+        signs = np.sign(components[largest, np.arange(self.rank)])
+        to_scores = rotation.T / self.strengths[:, None] * (spreads * signs)
+        return (components * signs).T, spreads, to_scores
+
+    def expected(self, scores: np.ndarray, nonnegative: bool) -> np.ndarray:
+        """The low-rank part of rows with these scores along `directions`."""
+        low = scores @ (self.directions.T * self.scale)
+        low += self.centre
+        return np.maximum(low, 0, out=low) if nonnegative else low
