@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from unmar._errors import ConvergenceWarning as ConvergenceWarning
     from unmar._errors import DataWarning as DataWarning
     from unmar._errors import InputError as InputError
+    from unmar._estimators.robust_pca import RobustPCA as RobustPCA
+    from unmar._io.table import read_table as read_table
     from unmar._lowrank.decompose import decompose as decompose
     from unmar._lowrank.decomposition import Decomposition as Decomposition
     from unmar._lowrank.pcp import PCPResult as PCPResult
@@ -25,10 +27,12 @@ _HOMES = {
     "InputError": "_errors",
     "PCPResult": "_lowrank.pcp",
     "pcp": "_lowrank.pcp",
+    "RobustPCA": "_estimators.robust_pca",
+    "read_table": "_io.table",
     "Decomposition": "_lowrank.decomposition",
     "decompose": "_lowrank.decompose",
 }
-_MODULES = ("datasets",)
+_MODULES = ("datasets", "plot")
 __all__ = [*_HOMES, *_MODULES]
 
 

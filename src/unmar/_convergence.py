@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from unmar._errors import ConvergenceWarning
@@ -37,12 +37,15 @@ class Convergence:
     gap : float
         For a convex program, the certified relative duality gap. For other methods, the
         relative size of the last step.
+    history : tuple of float
+        The estimates of the gap on the way.
     """
 
     status: Status
     message: str
     n_iter: int
     gap: float
+    history: tuple[float, ...] = field(default=(), repr=False)
 
     @property
     def converged(self) -> bool:
@@ -53,8 +56,25 @@ class Convergence:
         return self.message
 
 
+class Recorder:
+    """A callback that keeps the history, and passes progress on to the user's own."""
+
+    def __init__(self, callback: Callback | None) -> None:
+        self._callback = callback
+        self.history: list[float] = []
+
+    def __call__(self, progress: Progress) -> bool | None:
+        self.history.append(float(progress.gap))
+        return None if self._callback is None else self._callback(progress)
+
+
 def conclude(
-    status: Status, n_iter: int, gap: float, tol: float, measure: str = "duality gap"
+    status: Status,
+    n_iter: int,
+    gap: float,
+    tol: float,
+    recorder: Recorder,
+    measure: str = "duality gap",
 ) -> Convergence:
     """Describe the end of a run."""
     reached = f"after {n_iter} iterations with a {measure} of {gap:.1e}"
@@ -64,7 +84,7 @@ def conclude(
         "max_iter": f"Not converged {reached}, above the tolerance {tol:.0e}: "
         "raise max_iter or tol.",
     }[status]
-    return Convergence(status, message, n_iter, float(gap))
+    return Convergence(status, message, n_iter, float(gap), tuple(recorder.history))
 
 
 def warn_unless_converged(convergence: Convergence) -> None:

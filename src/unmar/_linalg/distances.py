@@ -26,7 +26,9 @@ class Ellipsoid:
         values = np.maximum(values, max(1e-12 * values[-1], 1e-300))
         return cls(centre, vectors / np.sqrt(values), len(points))
 
-    def squared_distances(self, points: np.ndarray, members: np.ndarray | bool = False) -> np.ndarray:
+    def squared_distances(
+        self, points: np.ndarray, members: np.ndarray | bool = False
+    ) -> np.ndarray:
         """Squared Mahalanobis distances. A member of the fit is measured as if left out of it."""
         whitened = (points - self.centre) @ self.whiten
         squares = np.einsum("ij,ij->i", whitened, whitened)

@@ -26,7 +26,10 @@ def sorted_quantile(ordered: np.ndarray, level: float = 0.5) -> np.ndarray:
     counts[ragged] -= np.isnan(ordered[ragged]).sum(axis=1)
     rows = np.arange(len(ordered))
     place = level * np.maximum(counts - 1, 0)
-    return ordered[rows, np.floor(place).astype(int)] / 2 + ordered[rows, np.ceil(place).astype(int)] / 2
+    return (
+        ordered[rows, np.floor(place).astype(int)] / 2
+        + ordered[rows, np.ceil(place).astype(int)] / 2
+    )
 
 
 def trimmed_variance(cut: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from unmar._blocks.memory import MemoryBlocks
 from unmar._blocks.protocol import Block, Sums, accumulate
 from unmar._checks import as_matrix, check_count, check_number, infinite_cell
-from unmar._convergence import Callback, conclude, warn_unless_converged
+from unmar._convergence import Callback, Recorder, conclude, warn_unless_converged
 from unmar._errors import InputError
 from unmar._labels import Labels, listing
 from unmar._linalg.arrays import namespace
@@ -70,11 +70,12 @@ def decompose(
         tol=check_number("tol", tol, high=1.0),
         max_iter=check_count("max_iter", max_iter),
     )
+    recorder = Recorder(callback)
     with closing(MemoryBlocks(matrix)) as blocks:
         found = survey(blocks, labels)
-        fit = fit_model(blocks, found, options, callback, np.random.default_rng(random_state))
+        fit = fit_model(blocks, found, options, recorder, np.random.default_rng(random_state))
         blocks.sweep(_keep_data)
-    convergence = conclude(fit.status, fit.n_iter, fit.gap, options.tol, "relative step")
+    convergence = conclude(fit.status, fit.n_iter, fit.gap, options.tol, recorder, "relative step")
     warn_unless_converged(convergence)
     limits, unseen = options.limits, found.column_counts == 0
     per_cell = limits.detection is not None and limits.detection.ndim == 2
@@ -86,16 +87,19 @@ def decompose(
     )
 
 
-def apply_model(fitted: Fitted, matrix: np.ndarray, labels: Labels) -> Decomposition:
-    """Decompose new rows with a fitted model. A row with no observed value gets the centre."""
+def apply_model(
+    fitted: Fitted, matrix: np.ndarray, labels: Labels, limits: Limits | None = None
+) -> Decomposition:
+    """Decompose new rows with a fitted model."""
+    limits = limits or fitted.limits
     if np.isinf(matrix).any():
         raise infinite_cell(labels, *np.argwhere(np.isinf(matrix))[0])
     with closing(MemoryBlocks(matrix)) as blocks:
-        sums = blocks.sweep(_apply_block, fitted)
+        sums = blocks.sweep(_apply_block, fitted, limits)
         blocks.sweep(_keep_data)
     scores, evidence = np.concatenate(sums["scores"]), np.concatenate(sums["evidence"])
-    row_scores, empty = fitted.judge.score(evidence, scores), np.zeros(len(matrix), bool)
-    return Decomposition(fitted, blocks, fitted.limits, scores, evidence, row_scores, empty, labels)
+    row_scores, empty = fitted.judge.score(evidence, scores), np.isnan(matrix).all(axis=1)
+    return Decomposition(fitted, blocks, limits, scores, evidence, row_scores, empty, labels)
 
 
 def detection_limits(given: Any, shape: tuple[int, ...], labels: Labels) -> np.ndarray | None:
@@ -121,13 +125,15 @@ def detection_limits(given: Any, shape: tuple[int, ...], labels: Labels) -> np.n
     return np.full(shape[1], limits) if limits.ndim == 0 else limits
 
 
-def _apply_block(block: Block, fitted: Fitted) -> Sums:
+def _apply_block(block: Block, fitted: Fitted, limits: Limits) -> Sums:
     total: Sums = {}
     for rows in block.tiles():
         x = block.read(rows)
         if fitted.unseen.any():
             x = np.where(fitted.unseen, np.nan, x)
-        seen = project(fitted.model, x, fitted.limits)
+        seen = project(
+            fitted.model, x, limits.of_rows(block.start + rows.start, block.start + rows.stop)
+        )
         keep_z_scores(block, rows, seen.z)
         evidence = row_evidence(seen, fitted.model.threshold)
         accumulate(total, {"scores": [seen.scores], "evidence": [evidence]})

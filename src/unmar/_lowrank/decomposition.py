@@ -103,6 +103,20 @@ class Decomposition(Summarised):
         return self._labels.per_row(self._row_scores.copy())
 
     @property
+    def score_distances(self) -> Any:
+        """The robust Mahalanobis distance of each row's scores from the bulk of the rows."""
+        return self._labels.per_row(
+            np.sqrt(self._fitted.judge.shape.squared_distances(self._scores))
+        )
+
+    @cached_property
+    def orthogonal_distances(self) -> Any:
+        """The root mean square of each row's z-scores, each capped at the threshold."""
+        capped = np.minimum(np.abs(self._matrix("z_scores")), self.threshold)
+        squares = np.einsum("ij,ij->i", capped, capped) / np.maximum(self._evidence[:, 0], 1)
+        return self._labels.per_row(np.sqrt(squares))
+
+    @property
     def outlier_rows(self) -> Any:
         """The rows that are bad as a whole. They take no part in the fit."""
         return self._labels.per_row(self._row_scores > ROW_THRESHOLD)

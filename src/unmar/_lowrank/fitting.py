@@ -1,7 +1,7 @@
 """Fitting a robust factor model with the sweep of Principal Component Pursuit.
 
-*Approach.* Cheap trimmed gradient steps. After each, every column is rescaled to its shrinking residual, so
-the threshold on singular values falls to the noise floor by itself.
+*Approach.* Cheap trimmed gradient steps. After each, every column is rescaled to its shrinking
+residual, so the threshold on singular values falls to the noise floor by itself.
 
 *Refit.* Each row is projected exactly on the model without its bad cells, bad rows are left out,
 and the rank is tested again. Nothing is clipped or thresholded softly here, so no bias remains.
@@ -62,7 +62,7 @@ def fit_model(
     blocks: Blocks,
     found: Survey,
     options: Options,
-    callback: Callback | None,
+    callback: Callback,
     rng: np.random.Generator,
 ) -> Fit:
     """Fit until the model moves by less than `tol` times its own statistical error."""
@@ -72,7 +72,7 @@ def fit_model(
     def report(gap: float) -> bool:
         nonlocal stopped
         progress = Progress(fitter.n_iter, fitter.model.rank, gap, np.nan)
-        stopped = stopped or (callback is not None and bool(callback(progress)))
+        stopped = stopped or bool(callback(progress))
         return stopped
 
     fitter.approach(report)
@@ -111,7 +111,9 @@ class _Fitter:
         rows = self.blocks.shape[0]
         for _ in range(min(_MOST_APPROACH_STEPS, self.options.max_iter - 1)):
             model = self.model
-            sums = self._sweep(TrimmedStep(self.origin, model.scale, self.options.limits, self.fused))
+            sums = self._sweep(
+                TrimmedStep(self.origin, model.scale, self.options.limits, self.fused)
+            )
             total, squares, inside, energy = sums["columns"]
             spectrum, mean = self._spectrum(sums, total, rows)
             left = max(1 - (model.rank + 1) / self.n_rows, 0.1)
@@ -120,7 +122,9 @@ class _Fitter:
             change = np.where(inside > 0.5 * self.found.column_counts, change, 1.0)
             level = np.sqrt(max(energy.sum() / left, inside.sum()) / (rows * self.n_columns))
             rank = self._count(spectrum, 1.1 * level * noise.noise_edge(rows, self.n_columns))
-            self._update(spectrum, mean, rank, np.clip(change, 0.5, 2), self.found.column_counts, rows)
+            self._update(
+                spectrum, mean, rank, np.clip(change, 0.5, 2), self.found.column_counts, rows
+            )
             moved = float(np.abs(np.log(self.model.scale / model.scale)).mean())
             steady = rank == model.rank and not self.tracker.saturated and self.n_iter > 2
             if report(moved) or (steady and moved < 0.03):
@@ -169,13 +173,17 @@ class _Fitter:
             if gap <= options.tol or stopped or self.n_iter >= options.max_iter:
                 status: Status = "converged" if gap <= options.tol else "max_iter"
                 leading = spectrum.values[: model.rank + self.tracker.padding] / level
-                return Fit(model, judge, scores, evidence, row_scores, leading, status, self.n_iter, gap)
+                return Fit(
+                    model, judge, scores, evidence, row_scores, leading, status, self.n_iter, gap
+                )
             size = float(np.log(self.model.scale).mean())
             included, stalled, best = good, 0 if size < best - 0.1 else stalled + 1, min(best, size)
 
     def _sweep(self, rule: Rule) -> Sums:
         self.n_iter += 1
-        return self.blocks.sweep(sweep, self.factors, rule, Plan(self.tracker.basis, self.precision))
+        return self.blocks.sweep(
+            sweep, self.factors, rule, Plan(self.tracker.basis, self.precision)
+        )
 
     def _spectrum(self, sums: Sums, total: np.ndarray, count: int) -> tuple[Spectrum, np.ndarray]:
         """The spectrum of the state less its mean row, and that mean."""
@@ -245,7 +253,9 @@ def _movement(old: Model, new: Model) -> float:
     )
     parts -= old.directions @ (old.directions.T @ parts)
     error = (old.rank + 1) * (1 + len(ratio) / old.n_rows)
-    return max(float(np.sqrt(np.square(parts).sum() / error)), float(np.abs(np.log(ratio)).mean()) * 4)
+    return max(
+        float(np.sqrt(np.square(parts).sum() / error)), float(np.abs(np.log(ratio)).mean()) * 4
+    )
 
 
 def keep_z_scores(block: Block, rows: slice, z: np.ndarray) -> np.ndarray:

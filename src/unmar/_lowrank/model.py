@@ -56,9 +56,15 @@ class Model:
     def noise_std(self) -> np.ndarray:
         return np.asarray(self.scale * np.sqrt(self.freedom))
 
+    @property
+    def explained_share(self) -> float:
+        """The share of a column's variance that the components explain, averaged over columns."""
+        signal = np.square(self.directions) @ self.strengths**2
+        return float(np.mean(signal / (signal + self.freedom**2)))
+
     @cached_property
     def principal(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Orthonormal components in the data's units, their spreads, and the map to their scores."""
+        """Orthonormal components in the data's units, their spreads, and the map to scores."""
         loadings = self.scale[:, None] * self.directions * self.strengths
         components, spreads, rotation = np.linalg.svd(loadings, full_matrices=False)
         largest = np.abs(components).argmax(axis=0) if self.rank else np.empty(0, int)

@@ -71,7 +71,9 @@ def _sample(block: Block, columns: np.ndarray, share: float, limits: Limits) -> 
     return add_up(_sample_tile(block, rows, columns, share, limits) for rows in block.tiles())
 
 
-def _sample_tile(block: Block, rows: slice, columns: np.ndarray, share: float, limits: Limits) -> Sums:
+def _sample_tile(
+    block: Block, rows: slice, columns: np.ndarray, share: float, limits: Limits
+) -> Sums:
     start, stop = block.start + rows.start, block.start + rows.stop
     picked = in_sample(start, stop, share)
     values = to_numpy(block.read(rows))[picked][:, columns].astype(np.float64)

@@ -10,7 +10,7 @@ import numpy as np
 
 from unmar._blocks.memory import MemoryBlocks
 from unmar._checks import as_matrix, check_count, check_number
-from unmar._convergence import Callback, Convergence, conclude, warn_unless_converged
+from unmar._convergence import Callback, Convergence, Recorder, conclude, warn_unless_converged
 from unmar._labels import Labels
 from unmar._lowrank.pursuit import solve
 from unmar._lowrank.rules import FUSED_FROM_CELLS, Program
@@ -125,6 +125,7 @@ def pcp(
     noise_std = check_number("noise_std", noise_std, allow_low=True)
     tol = check_number("tol", tol, high=1.0)
     max_iter = check_count("max_iter", max_iter)
+    recorder = Recorder(callback)
     transposed = matrix.shape[0] < matrix.shape[1]
     with closing(MemoryBlocks(matrix.T if transposed else matrix)) as blocks:
         rows, columns = blocks.shape
@@ -138,10 +139,10 @@ def pcp(
         cap = max(_RESIDUAL_CAP, noise * gain * lam)
         program = Program(gain, lam, noise * gain, cap, rows * columns >= FUSED_FROM_CELLS)
         outcome = solve(
-            blocks, program, tol, max_iter, callback, np.random.default_rng(random_state)
+            blocks, program, tol, max_iter, recorder, np.random.default_rng(random_state)
         )
         solution = compact(blocks, outcome, found, transposed)
-    convergence = conclude(outcome.status, outcome.n_iter, outcome.gap.relative, tol)
+    convergence = conclude(outcome.status, outcome.n_iter, outcome.gap.relative, tol, recorder)
     warn_unless_converged(convergence)
     return PCPResult(
         rank=outcome.factors.rank,

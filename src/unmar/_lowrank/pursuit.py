@@ -38,7 +38,7 @@ def solve(
     program: Program,
     tol: float,
     max_iter: int,
-    callback: Callback | None,
+    callback: Callback,
     rng: np.random.Generator,
 ) -> Outcome:
     """Iterate until the certified gap is within `tol`. The data times the gain is of order 1."""
@@ -87,9 +87,8 @@ def solve(
         norm = estimate_norm(step, factors, sums, plan.basis is None)
         gap = measure(step, sums, factors.values, norm)
         estimate = math.inf if tracker.saturated else gap.strict
-        if callback is not None:
-            progress = Progress(iteration, factors.rank, gap.relative, gap.objective / program.gain)
-            stopped = bool(callback(progress))
+        progress = Progress(iteration, factors.rank, gap.relative, gap.objective / program.gain)
+        stopped = bool(callback(progress))
         penalty.update(sums, factors.values, tracker.saturated)
 
     status: Status = "converged" if gap.strict <= tol else "stopped" if stopped else "max_iter"

@@ -1,7 +1,7 @@
 """A second opinion on short columns that the model fits badly.
 
-By chance a short column can hold so many errors that the fit bends towards them, and its noise level
-swells until they look normal. Least trimmed squares on the rows' scores finds the way out.
+By chance a short column can hold so many errors that the fit bends towards them, and its noise
+level swells until they look normal. Least trimmed squares on the rows' scores finds the way out.
 """
 
 from dataclasses import replace

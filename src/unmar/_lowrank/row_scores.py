@@ -45,7 +45,9 @@ class RowJudge:
         rank = scores.shape[1]
         shares = evidence[usable, 1] / evidence[usable, 0]
         width = np.median(evidence[usable, 0])
-        rate = np.clip(1.25 * np.quantile(shares, 0.6), _LEAST_CELL_RATE * width / (width + 12), 0.5)
+        rate = np.clip(
+            1.25 * np.quantile(shares, 0.6), _LEAST_CELL_RATE * width / (width + 12), 0.5
+        )
         residual_law = upper_normal_fit(_residual_z(evidence[usable], rank), 1.0)
         members = usable.copy()
         shape, law = Ellipsoid(np.zeros(rank), np.zeros((rank, rank)), 1), (0.0, 1.0)

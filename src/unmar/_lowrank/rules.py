@@ -171,11 +171,15 @@ class TrimmedStep:
         if self.fused and isinstance(state, np.ndarray):
             from unmar._lowrank.kernels import trimmed_step
 
-            return np.asarray(trimmed_step(x, state, low, self.centre, gain, self.BOUND, self.ROW_BOUND))
+            return np.asarray(
+                trimmed_step(x, state, low, self.centre, gain, self.BOUND, self.ROW_BOUND)
+            )
         xp = namespace(state)
         seen = ~xp.isnan(x)
         with np.errstate(over="ignore"):
-            scaled = (cast(x, "float64") - like(self.centre, x, "float64")) * like(gain, x, "float64")
+            scaled = (cast(x, "float64") - like(self.centre, x, "float64")) * like(
+                gain, x, "float64"
+            )
             c = xp.where(seen, xp.astype(scaled, state.dtype, copy=False) - low, 0.0)
         c = xp.clip(c, -2 * self.BOUND, 2 * self.BOUND)
         clipped = xp.clip(c, -self.BOUND, self.BOUND)

@@ -39,7 +39,7 @@ def sweep(block: Block, factors: Factors | None, rule: Rule, plan: Plan | None) 
     gram_only = plan is not None and plan.basis is None
     tiles = list(block.tiles(min(state.shape[1], 1024)) if gram_only else block.tiles())
     lows = _low_rank_tiles(source, state, factors, tiles)
-    basis = None
+    basis: Array = None
     projected: Array = None
     if plan is not None and plan.basis is not None:
         basis = like(plan.basis, state)
@@ -49,7 +49,7 @@ def sweep(block: Block, factors: Factors | None, rule: Rule, plan: Plan | None) 
     for rows, low in zip(tiles, lows, strict=True):
         tile = state[rows, :]
         accumulate(total, rule(block, rows, tile, low))
-        if projected is not None:
+        if basis is not None:
             projected[rows, :] = part = tile @ basis
             accumulate(products, {"cross": part.T @ tile})
         elif gram_only:

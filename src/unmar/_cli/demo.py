@@ -1,0 +1,38 @@
+"""`unmar demo`: the main job on generated data whose faults are known."""
+
+import io
+from pathlib import Path
+
+from unmar._cli import table_files
+from unmar._cli.run import Run
+from unmar._cli.tables import finish
+from unmar._io.models import SavedModel
+from unmar._lowrank.decompose import decompose
+from unmar._report.findings import Findings
+from unmar.datasets import make_sensor_table
+
+
+def run_demo(output: Path, force: bool) -> None:
+    run = Run("demo", output, force, [*table_files.NAMES, "model.json", "sensors.csv"])
+    problem = make_sensor_table()
+    saved_table = io.BytesIO(problem.data.to_csv().encode())
+    saved_table.name = "sensors.csv"
+    table = run.read(saved_table, {})
+    with run.working("Fitting"):
+        result = decompose(table.frame())
+    found = Findings(table, None, result)
+    flagged = found.flagged[~problem.outlier_rows]
+    planted = problem.outliers[~problem.outlier_rows]
+    caught = found.rows["outlier"][problem.outlier_rows].sum()
+    run.note([
+        f"The data are generated, so the truth is known: {(flagged & planted).sum()} of "
+        f"{planted.sum()} planted faults were found, with {(flagged & ~planted).sum()} "
+        "false flags, "
+        f"and {caught} of {problem.outlier_rows.sum()} scrambled rows."
+    ])  # fmt: skip
+    finish(
+        run,
+        found,
+        SavedModel(result._fitted, table.columns),
+        ("sensors.csv", saved_table.getvalue()),
+    )

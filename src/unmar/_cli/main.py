@@ -1,0 +1,107 @@
+"""The commands and their flags. The work is imported only once a command runs."""
+
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from unmar import __version__
+from unmar._cli import options
+from unmar._errors import InputError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="unmar")
+def cli() -> None:
+    """Find the structure in corrupted data."""
+
+
+@cli.command()
+@click.argument("file")
+@options.output()
+@click.option(
+    "--rank", type=click.IntRange(0), help="The number of components; by default from the data."
+)
+@click.option(
+    "--threshold", type=float, help="Flag cells with a z-score beyond this.  [default: 4]"
+)
+@click.option(
+    "--period", metavar="N|SPAN", help="Fold a time series: a number of steps, or 1d, 1w and so on."
+)
+@click.option("--nonnegative", is_flag=True, help="True values cannot be negative.")
+@click.option(
+    "--detection-limit",
+    multiple=True,
+    metavar="[COLUMN=]X",
+    help="Values below X are only known to be below it; may be repeated.",
+)
+@click.option("--exact", is_flag=True, help="Solve Principal Component Pursuit, with a proof.")
+@click.option("--lam", type=float, help="With --exact: the weight of the sparse part.")
+@click.option("--noise-std", type=float, help="With --exact: the level of the dense noise.")
+@click.option("--tol", type=float, help="The tolerance.  [default: 0.1, or 1e-6 with --exact]")
+@click.option("--max-iter", type=click.IntRange(1), help="The most iterations.")
+@options.reading
+def decompose(**flags: Any) -> None:
+    """Find the bad cells and rows of a table, and clean it.
+
+    FILE is CSV or other text, a workbook, Parquet, NPY, NPZ or MAT, or - for standard input.
+    """
+    from unmar._cli.tables import run_decompose
+
+    run_decompose(**flags)
+
+
+@cli.command()
+@click.argument("model")
+@click.argument("file")
+@options.output()
+@options.reading
+def apply(**flags: Any) -> None:
+    """Judge the rows of a new table with a saved model.
+
+    MODEL is the model.json of an earlier run. Columns are matched by name.
+    """
+    from unmar._cli.tables import run_apply
+
+    run_apply(**flags)
+
+
+@cli.command()
+@options.output("unmar-demo")
+def demo(**flags: Any) -> None:
+    """Clean a generated sensor table and write its report."""
+    from unmar._cli.demo import run_demo
+
+    run_demo(**flags)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command. Every failure becomes one sentence, unless UNMAR_DEBUG is set."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return int(cli.main(arguments, "unmar", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        print("Interrupted: no results were written.", file=sys.stderr)
+        return 130
+    except Exception as error:
+        if os.environ.get("UNMAR_DEBUG"):
+            raise
+        print(f"Error: {options.printable(_explain(error))}", file=sys.stderr)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "The data do not fit in memory: use fewer rows or columns."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
+    return f"unmar failed unexpectedly ({error!r}): set UNMAR_DEBUG=1 to see where, and report it."

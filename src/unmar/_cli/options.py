@@ -1,0 +1,69 @@
+"""Flags that several commands share. This module must stay quick to import."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Decorator = Callable[[Any], Any]
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def apply(function: Any) -> Any:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def output(default: str = "unmar-results") -> Decorator:
+    return together(
+        click.option(
+            "-o",
+            "--output",
+            type=click.Path(path_type=Path),
+            default=default,
+            metavar="DIR",
+            show_default=True,
+            help="The folder for the results.",
+        ),
+        click.option("--force", is_flag=True, help="Replace earlier results in that folder."),
+    )
+
+
+reading = together(
+    click.option("--sheet", metavar="NAME", help="The sheet or array, by name or number."),
+    click.option("--separator", metavar="CHAR", help="The separator: a character, tab or space."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--encoding", metavar="NAME", help="The encoding of a text file."),
+    click.option(
+        "--header", type=click.IntRange(1), metavar="LINE", help="The line with the column names."
+    ),
+    click.option("--no-header", is_flag=True, help="The table has no column names."),
+    click.option(
+        "--labels", multiple=True, metavar="COLUMNS", help="Columns that label the rows, or none."
+    ),
+    click.option(
+        "--columns",
+        multiple=True,
+        metavar="COLUMNS",
+        help="Columns to analyse: names, numbers or ranges a:b, with commas.",
+    ),
+    click.option("--exclude", multiple=True, metavar="COLUMNS", help="Columns to leave out."),
+    click.option(
+        "--missing",
+        multiple=True,
+        metavar="MARKER",
+        help="A word or number that marks a gap; may be repeated.",
+    ),
+    click.option("--day-first/--month-first", default=None, help="How to read 01/02/2024."),
+    click.option("--transpose", is_flag=True, help="The samples are in the columns."),
+    click.option("--log", is_flag=True, help="Analyse the logarithms of the values."),
+)
+
+
+def printable(text: str) -> str:
+    """Keep control characters in a user's labels from reaching the terminal."""
+    return "".join(char if char.isprintable() else " " for char in text)

@@ -1,0 +1,103 @@
+"""What every command does around its work: read, show progress, and keep notes for the report."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from unmar import __version__
+from unmar._cli.options import printable
+from unmar._convergence import Convergence
+from unmar._errors import ConvergenceWarning, DataWarning, InputError
+from unmar._io.output import ResultFolder
+from unmar._io.raw import Reading
+from unmar._io.table import Table, load_table
+
+
+class Run:
+    """One run of a command. Results go to standard output, and progress to standard error."""
+
+    def __init__(
+        self, command: str, output: Path, force: bool, names: Iterable[str], *inputs: str
+    ) -> None:
+        self.folder = ResultFolder(output, [*names, "report.html"], map(Path, inputs), force)
+        self.summary: dict[str, Any] = {"unmar": __version__, "command": command}
+        self.notes: list[str] = []
+        self.cautions: list[str] = []
+        self._out, self._err = Console(soft_wrap=True), Console(stderr=True, soft_wrap=True)
+
+    def say(self, line: str, style: str = "") -> None:
+        self._out.print(Text(printable(line), style))
+
+    def note(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.notes.append(line)
+            self.say(line, "dim")
+
+    def caution(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self.cautions.append(line)
+            self._err.print(Text(f"Warning: {printable(line)}", "yellow"))
+
+    def read(self, file: Any, flags: dict[str, Any]) -> Table:
+        """Read a table by the reading flags, and say how it was read."""
+        flags = dict(flags)
+        if flags.pop("no_header", False):
+            if flags.get("header"):
+                raise InputError("--header and --no-header contradict each other: pass one.")
+            flags["header"] = False
+        flags["columns"] = flags.get("columns") or None
+        flags["labels"] = () if flags.get("labels") == ("none",) else flags.get("labels") or None
+        with self.working("Reading"):
+            table = load_table(file, Reading(**flags))
+        self.note(table.notes)
+        self.caution(table.warnings)
+        self.summary |= {"input": table.name, "shape": table.values.shape}
+        return table
+
+    @contextmanager
+    def working(self, title: str) -> Iterator[Callable[[str], None]]:
+        """Show a spinner, or now and then a line in a log, and turn warnings into cautions."""
+        last = -float("inf")
+        with warnings.catch_warnings(record=True) as caught, self._err.status(title) as status:
+            warnings.simplefilter("always")
+
+            def update(detail: str) -> None:
+                nonlocal last
+                if self._err.is_terminal:
+                    status.update(Text(f"{title}: {detail}"))
+                elif time.monotonic() > last + 5:
+                    last = time.monotonic()
+                    self._err.print(Text(f"{title}: {detail}"))
+
+            yield update
+        ours = (ConvergenceWarning, DataWarning)
+        messages = (str(item.message) for item in caught if issubclass(item.category, ours))
+        self.caution(
+            dict.fromkeys(
+                text.replace("max_iter or tol", "--max-iter or --tol") for text in messages
+            )
+        )
+
+    def record(self, convergence: Convergence) -> None:
+        fields = {name: value for name, value in asdict(convergence).items() if name != "history"}
+        self.summary["convergence"] = {"converged": convergence.converged, **fields}
+
+    @contextmanager
+    def results(self, finding: list[str]) -> Iterator[Path]:
+        """Yield the folder to write to, then state the finding and where the report is."""
+        self.summary |= {"finding": finding, "notes": self.notes, "warnings": self.cautions}
+        with self.working("Writing"), self.folder.writing(self.summary) as draft:
+            yield draft
+        self.say("")
+        for number, line in enumerate(finding):
+            self.say(line, "" if number else "bold")
+        self.say("")
+        self.say(f"Results are in {self.folder.path}")
+        self.say(f"Report: {(self.folder.path / 'report.html').resolve()}")

@@ -1,0 +1,44 @@
+"""The files that `decompose` and `apply` write."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from unmar._io.output import write_csv
+from unmar._io.table import Table
+from unmar._report.findings import Findings, Parts
+
+_MATRICES = ("cleaned", "low_rank", "sparse", "dual")
+NAMES = (
+    *(f"{name}.{suffix}" for name in _MATRICES for suffix in ("csv", "npy")),
+    *("components.csv", "scores.csv", "outliers.csv"),
+)
+
+
+def write_matrix(
+    folder: Path, name: str, table: Table, values: np.ndarray, whole: bool = False
+) -> None:
+    """Write values of the table's shape with its labels and, if `whole`, all its other columns."""
+    if table.is_array and table.unused.shape[1] == 0:
+        np.save(folder / f"{name}.npy", values)
+        return
+    numbers = pd.DataFrame(values, columns=table.columns, copy=False)
+    frame = pd.concat([table.labels, numbers, *[table.unused] * whole], axis=1)
+    write_csv(folder / f"{name}.csv", frame[table.order] if whole else frame)
+
+
+def write_parts(folder: Path, parts: Parts) -> None:
+    write_matrix(folder, "low_rank", parts.table, parts.expected)
+    write_matrix(folder, "sparse", parts.table, parts.sparse)
+
+
+def write_findings(folder: Path, found: Findings) -> None:
+    result = found.result
+    write_parts(folder, found)
+    write_matrix(folder, "cleaned", found.table, found.cleaned, whole=True)
+    write_csv(folder / "outliers.csv", found.outliers)
+    scores = result.scores.reset_index(drop=True)
+    write_csv(folder / "scores.csv", pd.concat([found.rows, scores], axis=1))
+    components = result.components.rename_axis("component").reset_index(allow_duplicates=True)
+    write_csv(folder / "components.csv", components)

@@ -1,0 +1,86 @@
+"""Timestamps from label columns."""
+
+import re
+import warnings
+
+import pandas as pd
+
+from unmar._io.cells import Cell, classify
+
+_CLOCK = r"([01]?\d|2[0-4])([:.][0-5]\d){1,2}(\.\d+)?( ?[AaPp][Mm])?"
+_DAY_OR_MONTH_FIRST = re.compile(r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}")
+
+
+class AmbiguousDates(Exception):
+    """The dates read as well with the day first as with the month first."""
+
+
+def parse_dates(column: pd.Series, day_first: bool | None) -> pd.Series | None:
+    """The column as timestamps, or None unless every filled cell is one."""
+    if column.dtype.kind == "M":
+        return column.dt.tz_localize(None)
+    filled = column[column != ""]
+    if filled.empty or classify(filled.iloc[0]) is not Cell.DATE or is_clock(column):
+        return None
+    orders = [False]
+    if _DAY_OR_MONTH_FIRST.match(filled.iloc[0]):
+        dotted = re.match(r"\d+\.", filled.iloc[0])  # nobody writes month.day.year
+        orders = [day_first] if day_first is not None else [True] if dotted else [True, False]
+    # A change of the clocks must not shift the daily pattern, so local time is kept as written.
+    if re.search(r":\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)$", filled.iloc[0]):
+        filled = filled.str.replace(r" ?(Z|UTC|[-+]\d\d:?\d\d)$", "", regex=True)
+    readings = [stamps for order in orders if (stamps := _parse(filled, order)) is not None]
+    if len(readings) == 2 and not readings[0].equals(readings[1]):
+        raise AmbiguousDates(filled.iloc[0])
+    return readings[0].reindex(column.index) if readings else None
+
+
+def _parse(texts: pd.Series, day_first: bool) -> pd.Series | None:
+    first = texts.iloc[0]
+    if re.match(r"\d{4}-", first):
+        formats = ["ISO8601"]
+    else:
+        with warnings.catch_warnings(action="ignore"):
+            formats = [pd.tseries.api.guess_datetime_format(first, dayfirst=day_first) or "mixed"]
+        formats.append("mixed")
+    for form in formats:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                stamps = pd.to_datetime(texts, format=form, dayfirst=day_first and form == "mixed")
+        except (ValueError, OverflowError):
+            continue
+        if _DAY_OR_MONTH_FIRST.match(first):  # pandas swaps the two where it must
+            unique = ~texts.duplicated()
+            leading = pd.to_numeric(texts[unique].str.extract(r"^(\d+)")[0], errors="coerce")
+            if not (leading == (stamps.dt.day if day_first else stamps.dt.month)[unique]).all():
+                return None
+        return stamps if stamps.dtype.kind == "M" and stamps.dt.tz is None else None
+    return None
+
+
+def is_clock(column: pd.Series) -> bool:
+    """Whether a column of text holds times of day."""
+    if column.dtype.kind == "M":
+        return False
+    sample = column.iloc[:200][column.iloc[:200] != ""]
+    return bool(
+        len(sample)
+        and sample.str.fullmatch(_CLOCK).all()
+        and not sample.str.fullmatch(r"\d+\.\d+").any()
+    )
+
+
+def parse_clock(column: pd.Series) -> pd.Series | None:
+    """Times of day as spans since midnight, or None."""
+    spans = {"": pd.NaT}
+    for text in column.unique():
+        if text and not re.fullmatch(_CLOCK, text):
+            return None
+        if text:
+            hour, minute, second = (*map(int, re.findall(r"\d+", text)), 0)[:3]
+            fraction = re.search(r":\d\d(\.\d+)", text)
+            if text[-1] in "mM":
+                hour = hour % 12 + 12 * (text[-2] in "pP")
+            seconds = 3600 * hour + 60 * minute + second + (float(fraction[1]) if fraction else 0)
+            spans[text] = pd.Timedelta(seconds=seconds)
+    return pd.to_timedelta(column.map(spans))

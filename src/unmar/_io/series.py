@@ -1,0 +1,171 @@
+"""Folding a time series into a matrix with one row per period."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from unmar._errors import InputError
+from unmar._io.table import Table
+
+_UNITS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_DAY = np.timedelta64(1, "D")
+_A_MONDAY = np.datetime64("1970-01-05")
+
+
+@dataclass(frozen=True)
+class Folding:
+    """Where each record of a series lies in the folded matrix."""
+
+    slots: np.ndarray
+    """Steps since the start of the first period."""
+    length: int
+    starts: pd.Index
+    phases: list[str]
+    notes: list[str]
+
+    def fold(self, values: np.ndarray, names: list[str]) -> pd.DataFrame:
+        """One row per period, and `length` columns for each series. Repeats are averaged."""
+        total = len(self.starts) * self.length
+        parts = []
+        for series in values.T:
+            seen = ~np.isnan(series)
+            sums = np.bincount(self.slots[seen], series[seen], total)
+            counts = np.bincount(self.slots[seen], minlength=total)
+            parts.append((sums / np.where(counts, counts, np.nan)).reshape(-1, self.length))
+        columns = (
+            self.phases
+            if len(names) == 1
+            else [f"{name} {phase}" for name in names for phase in self.phases]
+        )
+        return pd.DataFrame(np.hstack(parts), self.starts, columns)
+
+    def unfold(self, matrix: np.ndarray) -> np.ndarray:
+        """The entry of a folded matrix for each record and series."""
+        cube = matrix.reshape(len(matrix), -1, self.length)
+        return cube[self.slots // self.length, :, self.slots % self.length]
+
+
+def plan_folding(table: Table, period: str) -> Folding:
+    """`period` is a number of steps, or a span such as "1d"."""
+    match = re.fullmatch(r"(\d*)\s*(s|min|h|d|w|y)?", period.strip().lower())
+    if not match or not period.strip() or int(match[1] or 1) < (1 if match[2] else 2):
+        raise InputError(
+            "--period must be a number of steps from 2, or a span such as 1h, 1d, 1w or "
+            f'1y, not "{period}".'
+        )
+    count, unit, stamps = int(match[1] or 1), match[2], table.timestamps()
+    if stamps is not None and stamps.nunique() > 1:
+        return _by_time(stamps, count, unit)
+    if table.date_doubt:
+        raise InputError(table.date_doubt)
+    if unit:
+        raise InputError(
+            f"--period {period} needs a column of timestamps, and none was found: give the period "
+            "as a number of rows."
+        )
+    slots = np.arange(len(table.values))
+    if (
+        table.index.dtype.kind in "iu"
+        and table.index.is_monotonic_increasing
+        and table.index.nunique() > 1
+    ):
+        ticks = table.index.to_numpy() - table.index[0]
+        step = np.median(np.diff(np.unique(ticks))).astype(int)
+        if not (ticks % step).any() and ticks[-1] // step < 2 * len(ticks):
+            slots = ticks // step
+    starts = table.row_names()[np.searchsorted(slots, np.arange(0, slots[-1] + 1, count))]
+    return _folding(slots, count, starts, [f"step {i + 1}" for i in range(min(count, len(slots)))])
+
+
+def _by_time(stamps: pd.DatetimeIndex, count: int, unit: str | None) -> Folding:
+    if stamps.hasnans:
+        raise InputError(
+            f"Data row {stamps.isna().argmax() + 1} has no timestamp: fill it in or remove the row."
+        )
+    times = stamps.to_numpy().astype("datetime64[ms]")
+    step = np.quantile(
+        np.diff(np.unique(times)).astype(np.int64), 0.5, method="lower"
+    ) * np.timedelta64(1, "ms")
+    if step >= 28 * _DAY:
+        return _by_month(times, round(step / _DAY / 30.44), count, unit)
+    if unit == "y":
+        raise InputError("--period 1y is for monthly or quarterly data: give the number of steps.")
+    if step >= np.timedelta64(30, "s"):  # loggers drift by a second or so
+        tick = 60_000 if step >= np.timedelta64(5, "m") else 5000
+        step = np.timedelta64(round(step.astype(np.int64) / tick) * tick, "ms")
+    days = times.astype("datetime64[D]")
+    if step == _DAY and unit is None and count % 5 == 0 and np.is_busday(days).all():
+        origin = days.min() - (days.min() - _A_MONDAY) % (7 * _DAY)
+        slots = np.busday_count(origin, days)
+        starts = np.busday_offset(origin, np.arange(0, slots.max() + 1, count))
+        return _folding(
+            slots, count, pd.DatetimeIndex(starts), [f"day {i + 1}" for i in range(count)]
+        )
+    span = count * (step if unit is None else np.timedelta64(_UNITS[unit], "s"))
+    if span % step or span < 2 * step:
+        raise InputError(
+            f"The period is not two or more whole steps of {pd.Timedelta(step)}: choose a "
+            "multiple of that."
+        )
+    length = int(span // step)
+    # Periods begin at midnight, and weeks on Monday, so that a model fits later data too.
+    offset = (
+        np.median((times - times.min() + step // 2) % step - step // 2)
+        + (times.min() - _A_MONDAY) % step
+    )
+    offset = offset - step if offset > 0.9 * step else offset
+    slots = np.floor((times - _A_MONDAY - offset) / step + 0.5).astype(np.int64)
+    first = slots.min() // length * length
+    slots -= first
+    _check_density(slots, stamps)
+    starts = _A_MONDAY + (first + np.arange(0, slots.max() + 1, length)) * step
+    grid = pd.date_range(starts[0], periods=length, freq=pd.Timedelta(step))
+    clock = "%H:%M" if step % np.timedelta64(1, "m") == 0 else "%H:%M:%S"
+    form = (
+        clock
+        if span == _DAY
+        else ("%a" if step == _DAY else f"%a {clock}")
+        if span == 7 * _DAY
+        else None
+    )
+    phases = list(grid.strftime(form)) if form else [f"step {i + 1}" for i in range(length)]
+    return _folding(slots, length, pd.DatetimeIndex(starts), phases)
+
+
+def _by_month(times: np.ndarray, step: int, count: int, unit: str | None) -> Folding:
+    if unit not in (None, "y") or (unit and (12 * count % step or 12 * count < 2 * step)):
+        raise InputError(
+            "The data are monthly or coarser: give --period as 1y or a number of steps."
+        )
+    length = 12 * count // step if unit else count
+    slots = times.astype("datetime64[M]").astype(np.int64) // step
+    first = slots.min() // length * length
+    starts = (np.arange(first, slots.max() + 1, length) * step).astype("datetime64[M]")
+    phases = [f"month {i * step + 1}" for i in range(length)]
+    return _folding(slots - first, length, pd.DatetimeIndex(starts.astype("datetime64[s]")), phases)
+
+
+def _check_density(slots: np.ndarray, stamps: pd.DatetimeIndex) -> None:
+    if np.ptp(slots) > 20 * len(slots):
+        raise InputError(
+            f"The timestamps run from {stamps.min()} to {stamps.max()} but fill under 5% of that: "
+            "correct the stray dates, or split the file."
+        )
+
+
+def _folding(slots: np.ndarray, length: int, starts: pd.Index, phases: list[str]) -> Folding:
+    if len(phases) < length:
+        raise InputError(
+            f"The series is shorter than one period of {length}: choose a shorter one."
+        )
+    distinct = len(np.unique(slots))
+    notes = [f"Folded into {len(starts):,} periods of {length} steps."]
+    if absent := int(np.ptp(slots)) + 1 - distinct:
+        notes.append(f"{absent:,} steps have no record and are gaps.")
+    if repeats := len(slots) - distinct:
+        notes.append(
+            f"{repeats:,} records repeat a timestamp: they are averaged, and judged singly."
+        )
+    return Folding(slots, length, starts.rename("period"), phases, notes)

@@ -1,0 +1,113 @@
+"""A page of findings, figures and tables. Text is escaped, and nothing is loaded from outside."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterable
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+_STYLE = """
+body{font:16px/1.5 system-ui,sans-serif;color:#1c2330;background:#fff;margin:2rem auto;
+max-width:1040px;padding:0 1rem;overflow-wrap:anywhere}
+h1{font-size:1.5rem;margin-bottom:.5rem}h2{font-size:1.15rem;margin:2rem 0 .3rem}
+.finding{background:#f1f5fa;border-left:4px solid #2563a8;padding:.2rem 1rem}
+.finding p:first-child{font-size:1.15rem;font-weight:600}
+.warning{background:#fdf3e3;border-left:4px solid #e08a1e;padding:.5rem 1rem}
+figure{margin:1.5rem 0}img{max-width:100%}figcaption,.note{color:#555e6c;font-size:.9rem}
+.table{overflow-x:auto}table{border-collapse:collapse;font-size:.9rem;overflow-wrap:normal}
+th,td{padding:.2rem .8rem;border-bottom:1px solid #e3e6ea;text-align:left}
+.number{text-align:right;font-variant-numeric:tabular-nums}
+"""
+_LARGEST_PICTURE = 350_000
+
+
+def readable(value: Any) -> str:
+    """A number, timestamp or label, as one would write it in a sentence."""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, float | np.floating):
+        if np.isnan(value):
+            return ""
+        return f"{value:,.0f}" if 1000 <= abs(float(value)) < 1e12 else f"{value:.4g}"
+    if isinstance(value, pd.Timestamp):
+        return (
+            str(value).removesuffix(" 00:00:00")
+            if value == value.normalize()
+            else str(value).removesuffix(":00")
+        )
+    text = str(value)
+    return text if len(text) <= 80 else f"{text[:79]}\u2026"
+
+
+def counted(count: int, noun: str) -> str:
+    """ "1 row", "2 rows" or "no rows"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}" if count else f"no {noun}s"
+
+
+class Page:
+    """Collects the parts of a report in order."""
+
+    def __init__(self, title: str, finding: Iterable[str], cautions: Iterable[str]) -> None:
+        self._title = escape(title)
+        self._parts = [
+            f"<h1>{self._title}</h1>",
+            f'<div class="finding">{"".join(f"<p>{escape(line)}</p>" for line in finding)}</div>',
+            *(f'<p class="warning">{escape(line)}</p>' for line in cautions),
+        ]
+
+    def figure(
+        self, draw: Callable[[Any], object], caption: str, height: float = 4, panels: int = 1
+    ) -> None:
+        """Add what `draw` puts on one axes, or on a row of `panels` axes."""
+        figure = Figure(figsize=(10.4, height), layout="constrained")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            draw(figure.subplots(1, panels))
+            for form in "png", "jpeg":  # a busy picture is far smaller as JPEG
+                picture = io.BytesIO()
+                figure.savefig(picture, format=form, dpi=130)
+                if picture.tell() < _LARGEST_PICTURE:
+                    break
+        source = f"data:image/{form};base64,{base64.b64encode(picture.getvalue()).decode()}"
+        self._parts.append(
+            f'<figure><img src="{source}" alt="{escape(caption.split(". ")[0])}">'
+            f"<figcaption>{escape(caption)}</figcaption></figure>"
+        )
+
+    def table(self, title: str, frame: pd.DataFrame, note: str) -> None:
+        """Add a table, unless it is empty."""
+        if frame.empty:
+            return
+        styles = [' class="number"' * (dtype.kind in "iuf") for dtype in frame.dtypes]
+
+        def line(tag: str, cells: Iterable[Any]) -> str:
+            pairs = zip(styles, cells, strict=True)
+            return "".join(
+                f"<{tag}{style}>{escape(readable(cell))}</{tag}>" for style, cell in pairs
+            )
+
+        rows = "".join(f"<tr>{line('td', cells)}</tr>" for cells in frame.itertuples(index=False))
+        self._parts.append(
+            f'<h2>{escape(title)}</h2><p class="note">{escape(note)}</p><div class="table"><table>'
+            f"<tr>{line('th', frame.columns)}</tr>{rows}</table></div>"
+        )
+
+    def notes(self, title: str, lines: Iterable[str]) -> None:
+        items = "".join(f"<li>{escape(line)}</li>" for line in lines)
+        self._parts.append(f'<h2>{escape(title)}</h2><ul class="note">{items}</ul>')
+
+    def write(self, path: Path) -> None:
+        path.write_text(
+            '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+            '<meta name="viewport" content="width=device-width,initial-scale=1">'
+            f"<title>{self._title}</title><style>{_STYLE}</style></head><body>\n"
+            + "\n".join(self._parts)
+            + "\n</body></html>\n",
+            encoding="utf-8",
+        )

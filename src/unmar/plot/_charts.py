@@ -1,0 +1,197 @@
+"""Line and scatter charts of results."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
+
+from unmar._errors import InputError
+from unmar._lowrank.decomposition import Decomposition
+from unmar.plot._style import BLUE, GREY, RED, axes_or_new, name_at, name_ticks, plain
+
+_MOST_POINTS = 4000
+
+
+def spectrum(result: Decomposition, ax: Axes | None = None) -> Axes:
+    """The leading singular values of the cleaned, scaled data, against the noise floor."""
+    ax = axes_or_new(ax)
+    values = result._fitted.spectrum
+    values = values[: max(np.count_nonzero(values > 1e-2), result.rank)]
+    numbers, rank = np.arange(1, len(values) + 1), result.rank
+    ax.axhline(1, color=RED, linestyle="--", linewidth=1, label="noise floor")
+    ax.plot(numbers[:rank], values[:rank], "o", color=BLUE, label=f"kept ({rank})")
+    ax.plot(numbers[rank:], values[rank:], "o", color=GREY, markersize=4, label="not kept")
+    ax.set(
+        yscale="log", xlabel="component", ylabel="singular value / noise floor", title="Spectrum"
+    )
+    ax.set_ylim(min(0.3, 0.7 * values.min(initial=1)), max(3, 1.5 * values.max(initial=1)))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend(frameon=False)
+    return ax
+
+
+def outlier_map(result: Any, ax: Axes | None = None) -> Axes:
+    """Each row's distance along the components against its distance from them.
+
+    Takes the result of `decompose` or of `sparse_pca`. The strangest rows are named.
+    """
+    ax = axes_or_new(ax)
+    along, away = np.asarray(result.score_distances), np.asarray(result.orthogonal_distances)
+    bad, strangeness = np.asarray(result.outlier_rows), np.asarray(result.row_scores)
+    for chosen, colour, label in (~bad, GREY, "other rows"), (bad, RED, "flagged rows"):
+        rows = np.flatnonzero(chosen)
+        rows = rows[:: max(len(rows) // _MOST_POINTS, 1)]
+        size, alpha = (6, 0.35) if len(rows) > 500 else (20, 0.8)
+        ax.scatter(
+            along[rows],
+            away[rows],
+            size,
+            colour,
+            alpha=alpha,
+            linewidths=0,
+            label=f"{label} ({chosen.sum():,})",
+        )
+    for set_scale, values in (ax.set_xscale, along), (ax.set_yscale, away):
+        typical = np.nanmedian(values)
+        if np.nanmax(values) > 12 * typical > 0:
+            set_scale("symlog", linthresh=10 ** np.ceil(np.log10(typical)))
+    ax.margins(0.08)
+    ax.set(xlim=(0, None), ylim=(0, None), title="Outlier map of rows")
+    ax.set(xlabel="distance along the components", ylabel="distance from the components")
+    placed: list[np.ndarray] = []
+    for row in np.argsort(-strangeness)[: min(8, bad.sum())]:
+        spot = (ax.transScale + ax.transLimits).transform((along[row], away[row]))
+        if all(
+            abs(spot[1] - other[1]) > 0.05 or abs(spot[0] - other[0]) > 0.35 for other in placed
+        ):
+            placed.append(spot)
+            side = -1 if spot[0] > 0.6 else 1
+            ax.annotate(
+                name_at(result._labels.index, int(row)),
+                (along[row], away[row]),
+                (5 * side, 2),
+                textcoords="offset points",
+                fontsize=8,
+                ha="right" if side < 0 else "left",
+            )
+    ax.legend(frameon=False)
+    return ax
+
+
+def loadings(result: Any, ax: Axes | None = None, *, n_components: int = 4) -> Axes:
+    """How the columns take part in the first components.
+
+    For `decompose` these are correlations, so that columns in different units compare. For
+    `sparse_pca` they are the nonzero entries of the components.
+    """
+    ax = axes_or_new(ax, (10, 4))
+    names = result._labels.columns
+    if isinstance(result, Decomposition):
+        model = result._fitted.model
+        scaled = model.directions * model.strengths
+        spread = np.sqrt(np.square(scaled).sum(axis=1) + model.freedom)
+        to_scores = model.principal[2] * model.strengths[:, None] / model.principal[1]
+        values = (scaled @ to_scores).T[:n_components] / spread
+        ax.set_ylabel("correlation with the component")
+    else:
+        values = np.asarray(result.components)[:n_components]
+        used = np.lexsort(-np.abs(values[::-1]))[: np.count_nonzero(values.any(axis=0))]
+        values, names = values[:, used], used if names is None else [names[int(j)] for j in used]
+        ax.set_ylabel("loading")
+    count = values.shape[1]
+    for number, row in enumerate(values):
+        label = f"PC{number + 1} ({result.explained_variance_ratio[number]:.1%})"
+        if count <= 40:
+            width = 0.8 / len(values)
+            ax.bar(np.arange(count) - 0.4 + (number + 0.5) * width, row, width, label=label)
+        elif np.abs(np.diff(row)).mean() < 0.5 * np.abs(row - row.mean()).mean():
+            ax.plot(row, linewidth=1.2, label=label)
+        else:  # neighbouring columns are unrelated
+            ax.plot(row, ".", markersize=2 if count > 300 else 5, label=label)
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    ax.set_title("Loadings", loc="left")
+    name_ticks(ax.xaxis, names, count, 40 if count <= 40 else 24)
+    if len(values):
+        ax.legend(ncols=4, loc="lower right", bbox_to_anchor=(1, 1), frameon=False, markerscale=3)
+    return ax
+
+
+def series(result: Decomposition, column: Any = None, ax: Axes | None = None) -> Axes:
+    """One column, by name or position, with its expected values and its flagged cells.
+
+    By default it is the column with the most flags.
+    """
+    flagged, labels = result._matrix("outliers"), result._labels
+    names = [] if labels.columns is None else list(labels.columns)
+    if column is None:
+        place = int(flagged.sum(axis=0).argmax())
+    elif column in names:
+        place = names.index(column)
+    elif isinstance(column, int | np.integer) and 0 <= column < flagged.shape[1]:
+        place = int(column)
+    else:
+        raise InputError(f"There is no column {column!r}: give a name or a position from 0.")
+    observed, expected = result._matrix("data")[:, place], np.asarray(result.low_rank)[:, place]
+    title = name_at(labels.columns, place)
+    return draw_series(
+        axes_or_new(ax, (10, 3)), labels.index, observed, expected, flagged[:, place], title
+    )
+
+
+def draw_series(
+    ax: Axes,
+    index: Any,
+    observed: np.ndarray,
+    expected: np.ndarray,
+    flagged: np.ndarray,
+    title: str,
+) -> Axes:
+    """The drawing behind `series`, for any three vectors."""
+    timed = getattr(getattr(index, "dtype", None), "kind", "") == "M" and not index.hasnans
+    x = np.asarray(index.tz_localize(None)) if timed else np.arange(len(observed))
+    order = np.argsort(x, kind="stable")
+    x, observed, expected, flagged = x[order], observed[order], expected[order], flagged[order]
+    for values, colour, label in (observed, GREY, "observed"), (expected, BLUE, "expected"):
+        if len(x) > 5 * _MOST_POINTS:  # the range within each pixel
+            starts = np.arange(0, len(x), len(x) // 1000)
+            low, high = (extreme.reduceat(values, starts) for extreme in (np.fmin, np.fmax))
+            ax.fill_between(x[starts], low, high, color=colour, alpha=0.6, linewidth=0, label=label)
+        else:
+            ax.plot(x, values, color=colour, linewidth=0.6, alpha=0.9, label=label)
+    marks = np.flatnonzero(flagged)
+    marks = marks[np.argsort(-np.abs(observed - expected)[marks])[:_MOST_POINTS]]
+    ax.scatter(
+        x[marks],
+        observed[marks],
+        5 if len(marks) > 500 else 14,
+        RED,
+        linewidths=0,
+        zorder=3,
+        label=f"flagged ({flagged.sum():,})",
+    )
+    if timed:
+        locator = AutoDateLocator()
+        ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    else:
+        name_ticks(ax.xaxis, index, len(x), 7)
+        ax.tick_params(axis="x", rotation=0)
+    ax.set_title(plain(title.replace(r"\$", "$"), 44), loc="left")
+    ax.legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
+    ax.margins(x=0.01)
+    return ax
+
+
+def convergence(result: Any, ax: Axes | None = None) -> Axes:
+    """The estimated gap at each iteration of `pcp` or `decompose`, and the final one."""
+    ax = axes_or_new(ax)
+    ended = result.convergence
+    history = np.maximum(ended.history, 1e-16)
+    ax.plot(np.arange(1, len(history) + 1), history, color=BLUE, linewidth=1, label="on the way")
+    ax.plot(ended.n_iter, max(ended.gap, 1e-16), "o", color=RED, label=f"final: {ended.gap:.1e}")
+    measure = "relative step" if isinstance(result, Decomposition) else "duality gap"
+    ax.set(yscale="log", xlabel="iteration", ylabel=measure, title="Convergence")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend(frameon=False)
+    return ax
