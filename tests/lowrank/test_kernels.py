@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unmar._lowrank.certificate import _split_norm
-from unmar._lowrank.rules import Program, PursuitStep
+from unmar._lowrank.model import Limits
+from unmar._lowrank.rules import Program, PursuitStep, TrimmedStep
 
 
 @given(
@@ -40,3 +41,19 @@ def test_split_norm_is_an_upper_bound_or_declines(seed, rest, tilt):
     if rest < 0.9 and tilt == 1e-7:
         assert bound == pytest.approx(truth, abs=1e-11)
     assert bound is None or bound >= truth - 1e-14
+
+
+@given(st.integers(0, 10**6), st.sampled_from([np.float32, np.float64]))
+def test_fused_trimmed_step_matches_the_portable_one(seed, dtype):
+    rng = np.random.default_rng(seed)
+    x, low = 2 * rng.standard_normal((2, *rng.integers(1, 40, 2)))
+    x[rng.random(x.shape) < 0.1] = np.nan
+    x[rng.random(x.shape) < 0.05] = 1e300
+    centre, scale = rng.uniform(0.5, 2, (2, x.shape[1]))
+    states = np.empty((2, *x.shape), dtype)
+    sums = [
+        TrimmedStep(centre, scale, Limits(), fused).apply(x, state, low.astype(dtype))
+        for fused, state in zip((False, True), states, strict=True)
+    ]
+    for pair in sums, states:
+        np.testing.assert_allclose(*pair, atol=1e4 * np.finfo(dtype).eps)

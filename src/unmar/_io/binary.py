@@ -124,7 +124,7 @@ def read_parquet(source: Source, reading: Reading) -> Raw:
         )
         frame = stored.read().to_pandas()
     if not isinstance(frame.index, pd.RangeIndex):
-        index = frame.index.to_frame(index=False, allow_duplicates=True).astype(str)
+        index = frame.index.to_frame(index=False).astype(str)
         index.columns = [name or "" for name in frame.index.names]
         frame = pd.concat([index, frame.reset_index(drop=True)], axis=1)
     body = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)

@@ -14,7 +14,7 @@ from unmar._io.cells import Cell, as_text, classify
 Row = Sequence[Any]
 
 _UNIT = re.compile(
-    r"[\[(].*[\])]|.*[%\u00b0\u00b5\u03bc].*|\w{1,4}/\w{1,3}|-|units?"
+    r"[\[(].*[\])]|.*[%\u00b0\u00b5\u03bc].*|\w{1,4}/\w{1,3}|[-$\u20ac\u00a3]|units?"
     r"|pp[mbt]v?|[kmcn]?[gm]|[kM]?Wh?|[hk]?Pa|m?bar|m?[sV]|min|deg\w*|lux|rpm|k?Hz|USD|EUR"
 )
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|mean|average)\s*:?", re.IGNORECASE)
@@ -35,6 +35,7 @@ class Layout:
 
 def find_layout(rows: Sequence[Row], header: int | bool | None, missing: frozenset[str]) -> Layout:
     """Find the table in the first rows of a file. `header` is a row number from 1, or False."""
+    rows = _with_corner(rows, missing)
     width = max(map(len, rows), default=0)
     kinds = np.zeros((len(rows), width), int)
     for line, row in enumerate(rows):
@@ -68,10 +69,7 @@ def find_layout(rows: Sequence[Row], header: int | bool | None, missing: frozens
             position, start = _find_header(rows, kinds, numeric, start)
     while start < len(rows) - 1 and not kinds[start].any():
         start += 1
-    full = Counter(len(rows[row]) for row in body).most_common(1)[0][0]
     names = [] if position is None else [as_text(cell) for cell in rows[position]]
-    if len(names) == full - 1 and kinds[body, full - 1].any():
-        names.insert(0, "")  # R writes no name above the row names
     width = max(len(names), *(len(rows[row]) for row in body), len(rows[start]))
     column_kinds = [
         Cell.NUMBER if is_number else Cell.DATE if is_date else Cell.TEXT if used else Cell.EMPTY
@@ -81,6 +79,20 @@ def find_layout(rows: Sequence[Row], header: int | bool | None, missing: frozens
     return Layout(position, start, names, ([*column_kinds, Cell.EMPTY])[:width], fill)
 
 
+def _with_corner(rows: Sequence[Row], missing: frozenset[str]) -> Sequence[Row]:
+    """Add the empty cell above the row names, which R leaves out of the header."""
+    later = rows[len(rows) // 2 :]
+    if not any(row and as_text(row[-1]) for row in later):
+        return rows
+    full = Counter(map(len, later)).most_common(1)[0][0]
+    first = next((line for line, row in enumerate(rows) if len(row) == full), 0)
+    above = rows[first - 1]
+    short = first and len(above) == full - 1 > 1 and classify(above[0], missing) is Cell.TEXT
+    if short and any(classify(cell, missing) is Cell.NUMBER for cell in rows[first]):
+        return [*rows[: first - 1], ["", *above], *rows[first:]]
+    return rows
+
+
 def _first_data_row(kinds: np.ndarray, numeric: np.ndarray, dated: np.ndarray, fill: float) -> int:
     numbers = (kinds[:, numeric] == Cell.NUMBER.value).sum(axis=1)
     words = (kinds[:, numeric] >= Cell.DATE.value).sum(axis=1)
@@ -88,7 +100,9 @@ def _first_data_row(kinds: np.ndarray, numeric: np.ndarray, dated: np.ndarray, f
     undated = (kinds[:, dated] == Cell.TEXT.value).any(axis=1)
     data = (numbers > 0) & (numbers >= words) & ~undated
     # A header ends a run of data rows, and the table is the longest run.
-    breaks = (words > 0) & (numbers == 0) & (words >= 0.5 * numeric.sum()) | undated
+    stamped = (kinds[:, dated] == Cell.DATE.value).any(axis=1)
+    spans = (kinds[:, numeric] > 0).sum(axis=1) >= 0.5 * numeric.sum()
+    breaks = (words > 0) & (numbers == 0) & spans & ~stamped | undated
     runs = np.cumsum(breaks)
     cells = np.bincount(runs, weights=numbers * data)
     # An earlier run is part of the table, cut off by a bad row, if it is more than a few rows.

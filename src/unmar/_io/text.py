@@ -143,8 +143,9 @@ def _sniff_separator(head: list[bytes]) -> str:
         weight = 0.01 if not width or width[0][0] == 1 else 0.6 if separator == " " else 1.0
         scores[separator] = weight * digits
     best = max(scores, key=scores.__getitem__)
-    if best == "," and all(classify(line.decode()) is not Cell.TEXT for line in sample):
-        first = next((line for line in head if line.strip()), b"")
+    if best == "," and all(classify(line.decode()).value <= Cell.NUMBER.value for line in sample):
+        worded = (line for line in reversed(head) if classify(line.decode()) is Cell.TEXT)
+        first = next(worded, b",")
         if b"," not in first or len({line.count(b",") for line in sample if line.strip()}) > 1:
             return ";"  # one column with decimal commas
     return best

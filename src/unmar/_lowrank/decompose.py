@@ -132,7 +132,9 @@ def _apply_block(block: Block, fitted: Fitted, limits: Limits) -> Sums:
         if fitted.unseen.any():
             x = np.where(fitted.unseen, np.nan, x)
         seen = project(
-            fitted.model, x, limits.of_rows(block.start + rows.start, block.start + rows.stop)
+            fitted.model,
+            x,
+            limits.of_rows(slice(block.start + rows.start, block.start + rows.stop)),
         )
         keep_z_scores(block, rows, seen.z)
         evidence = row_evidence(seen, fitted.model.threshold)

@@ -172,7 +172,7 @@ class Decomposition(Summarised):
         low = self._typed(low)
         if name == "low_rank":
             return low
-        detection = self._limits.of_rows(rows.start, rows.stop).detection
+        detection = self._limits.of_rows(rows).detection
         if detection is not None:  # a censored cell counts as its expected value, up to the limit
             x = self._typed(np.where(x < detection, np.minimum(low, detection), x))
         if name == "cleaned":

@@ -285,7 +285,7 @@ class _Refit:
         if low is not None and 10 * model.rank <= len(model.centre):
             guess = to_numpy(low) + self.shift
         x = to_numpy(block.read(rows))
-        seen = project(model, x, self.limits.of_rows(start, stop), included, guess)
+        seen = project(model, x, self.limits.of_rows(slice(start, stop)), included, guess)
         seen.repaired[~included] = 0
         state[...] = like(seen.repaired, state)
         z = keep_z_scores(block, rows, seen.z)

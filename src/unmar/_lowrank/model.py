@@ -14,10 +14,10 @@ class Limits:
     detection: np.ndarray | None = None
     """Per column or per cell. A value below its limit is only known to lie below it."""
 
-    def of_rows(self, start: int, stop: int) -> "Limits":
+    def of_rows(self, rows: slice | np.ndarray) -> "Limits":
         if self.detection is None or self.detection.ndim == 1:
             return self
-        return Limits(self.nonnegative, self.detection[start:stop])
+        return Limits(self.nonnegative, self.detection[rows])
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def _sample_tile(
     start, stop = block.start + rows.start, block.start + rows.stop
     picked = in_sample(start, stop, share)
     values = to_numpy(block.read(rows))[picked][:, columns].astype(np.float64)
-    detection = limits.of_rows(start, stop).detection
+    detection = limits.of_rows(slice(start, stop)).detection
     if detection is not None and detection.ndim == 2:
         detection = detection[picked]
     if detection is None:

@@ -13,6 +13,7 @@ from scipy.special import erfcx
 from unmar._lowrank.model import Limits, Model
 
 _MOST_ROUNDS = 30
+_EXTREME = 30
 _LARGEST = 1e30
 _PAIR_CELLS = 2**21
 
@@ -43,30 +44,37 @@ def project(
     `fitted` marks rows that the model was fitted to, whose residuals are smaller than a new row's.
     `guess` is an earlier low-rank part in scaled units, which saves rounds.
     """
-    rows = _Rows(model, x, limits, np.broadcast_to(fitted, len(x)))
-    trusted = rows.first_trust(guess)
-    scores, fit, z = rows.solve(slice(None), trusted, guess)
-    active = np.arange(len(x))
-    now: slice | np.ndarray = slice(None)
-    for round_number in range(_MOST_ROUNDS):
-        revised = rows.revise(now, trusted[now], z[now], final=round_number > _MOST_ROUNDS - 8)
-        moved = (revised != trusted[now]).any(axis=1)
-        if rows.censored is not None and round_number < 4:
-            moved |= rows.censored[now].any(axis=1)
-        if not moved.any():
-            break
-        now = active = active[moved]
-        trusted[now] = revised[moved]
-        scores[now], fit[now], z[now] = rows.solve(now, trusted[now], fit[now])
-    measured = rows.observed if rows.censored is None else rows.observed & ~rows.censored
-    return Projection(scores, z, rows.repair(trusted, fit), trusted, measured)
+    fitted = np.broadcast_to(fitted, len(x))
+    seen = _Rows(model, x, limits, fitted, extreme=False).settle(guess)
+    # A row may lie far out along the components rather than off them. Try that reading where
+    # several cells were dropped, and take it if it explains enough to pay for a wider prior.
+    dropped = np.count_nonzero(seen.measured & ~seen.trusted, axis=1)
+    again = np.flatnonzero(dropped >= np.maximum(2, 0.15 * seen.measured.sum(axis=1)))
+    if model.rank and len(again):
+        other = _Rows(model, x[again], limits.of_rows(again), fitted[again], extreme=True).settle(
+            None
+        )
+        cap = model.threshold**2
+        first, second = (
+            np.minimum(np.square(z), cap).sum(axis=1) for z in (seen.z[again], other.z)
+        )
+        better = second + cap + 2 * model.rank * np.log(_EXTREME) < first
+        for name in "scores", "z", "repaired", "trusted":
+            getattr(seen, name)[again[better]] = getattr(other, name)[better]
+    return seen
 
 
 class _Rows:
-    """A batch of rows in scaled units. A censored cell holds its detection limit."""
+    """A batch of rows in scaled units. A censored cell holds its detection limit.
 
-    def __init__(self, model: Model, x: np.ndarray, limits: Limits, fitted: np.ndarray) -> None:
+    `extreme` widens the prior on the scores.
+    """
+
+    def __init__(
+        self, model: Model, x: np.ndarray, limits: Limits, fitted: np.ndarray, extreme: bool
+    ) -> None:
         self.model, self.fitted = model, fitted
+        self.usual = model.strengths * (_EXTREME if extreme else 1)
         self.observed = ~np.isnan(x)
         self.censored = None
         if limits.detection is not None:
@@ -85,6 +93,25 @@ class _Rows:
             self.pairs = pairs.reshape(len(pairs), -1)
         self.counts = self.observed.sum(axis=1)
 
+    def settle(self, guess: np.ndarray | None) -> Projection:
+        """Fit and revise until the trusted cells stop changing."""
+        trusted = self.first_trust(guess)
+        scores, fit, z = self.solve(slice(None), trusted, guess)
+        active = np.arange(len(trusted))
+        now: slice | np.ndarray = slice(None)
+        for round_number in range(_MOST_ROUNDS):
+            revised = self.revise(now, trusted[now], z[now], final=round_number > _MOST_ROUNDS - 8)
+            moved = (revised != trusted[now]).any(axis=1)
+            if self.censored is not None and round_number < 4:
+                moved |= self.censored[now].any(axis=1)
+            if not moved.any():
+                break
+            now = active = active[moved]
+            trusted[now] = revised[moved]
+            scores[now], fit[now], z[now] = self.solve(now, trusted[now], fit[now])
+        measured = self.observed if self.censored is None else self.observed & ~self.censored
+        return Projection(scores, z, self.repair(trusted, fit), trusted, measured)
+
     def first_trust(self, guess: np.ndarray | None) -> np.ndarray:
         """Trust what agrees with the guess or, where that is too little, what is not wild."""
         model, trusted = self.model, self.observed.copy()
@@ -92,7 +119,7 @@ class _Rows:
         if guess is not None:
             trusted &= np.abs(self.y - guess) <= model.threshold
             cold = np.flatnonzero(trusted.sum(axis=1) < 0.7 * self.counts)
-        spread = np.sqrt(1 + np.square(model.directions) @ model.strengths**2)
+        spread = np.sqrt(1 + np.square(model.directions) @ self.usual**2)
         trusted[cold] = self.observed[cold] & (np.abs(self.y[cold]) <= model.threshold * spread)
         if self.censored is not None:
             trusted |= self.censored
@@ -122,6 +149,7 @@ class _Rows:
         # A cell in the fit has a smaller residual than the noise, and one outside it a larger.
         # The same holds for a row, by its leverage on the directions.
         reach = (1 + np.square(scores / model.strengths).sum(axis=1)) / model.n_rows
+        reach = np.where(self.fitted[rows], reach, np.minimum(reach, 1))
         sign = 1 - 2 * weights
         variance = np.multiply(sign, leverage, out=leverage)
         variance += 1
@@ -139,7 +167,7 @@ class _Rows:
     def _posterior(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The covariance of each row's scores, and the variance that it gives each cell's fit."""
         directions, rank = self.model.directions, self.model.rank
-        prior = np.diag(self.model.strengths**-2)
+        prior = np.diag(self.usual**-2)
         if self.pairs is not None:
             precision = (weights @ self.pairs).reshape(len(weights), rank, rank)
             covariance = np.linalg.inv(precision + prior)

@@ -154,7 +154,9 @@ class TrimmedStep:
         x = block.read(rows)
         xp = namespace(x)
         low = xp.zeros_like(state) if low is None else low
-        detection = self.limits.of_rows(block.start + rows.start, block.start + rows.stop).detection
+        detection = self.limits.of_rows(
+            slice(block.start + rows.start, block.start + rows.stop)
+        ).detection
         if detection is not None:  # a censored cell pulls only while the fit is above its limit
             limit = like(detection, x)
             fit = like(self.centre, x) + like(self.scale, x) * xp.astype(low, x.dtype)

@@ -43,7 +43,7 @@ def sweep(block: Block, factors: Factors | None, rule: Rule, plan: Plan | None) 
     projected: Array = None
     if plan is not None and plan.basis is not None:
         basis = like(plan.basis, state)
-        projected = block.allocate((state.shape[0], basis.shape[1]), plan.precision)
+        projected = block.allocate((state.shape[0], plan.basis.shape[1]), plan.precision)
     total: Sums = {}
     products: Sums = {}
     for rows, low in zip(tiles, lows, strict=True):
@@ -68,7 +68,7 @@ def sweep(block: Block, factors: Factors | None, rule: Rule, plan: Plan | None) 
 
 def left_factor(block: Block, factors: Factors, rows: slice) -> Array:
     """Some rows of the left factor of L, in float64. Its columns carry the singular values."""
-    source = cast(block.state.get("P", block.state["Z"])[rows, :], "float64")
+    source = cast(block.state["P" if "P" in block.state else "Z"][rows, :], "float64")
     return source @ like(factors.mix, source)
 
 

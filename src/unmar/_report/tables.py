@@ -33,12 +33,17 @@ def finding(found: Findings) -> list[str]:
     ]
     if cells:
         worst = found.outliers.iloc[0]
+        timed = isinstance(worst["row"], pd.Timestamp)
+        place = (
+            f'"{readable(worst["column"])}" {"at" if timed else "in row"} {readable(worst["row"])}'
+        )
         counts = found.outliers["column"].value_counts()
-        where = f" Most flags are in {readable(counts.index[0])} ({counts.iloc[0]:,})." * (
-            len(counts) > 1
+        where = (
+            f' Column "{readable(counts.index[0])}" has the most flags ({counts.iloc[0]:,}).'
+            * (len(counts) > 1)
         )
         lines.append(
-            f"The worst cell is {readable(worst['column'])} in row {readable(worst['row'])}: it "
+            f"The worst cell is {place}: it "
             f"holds {readable(worst['observed'])} where about {readable(worst['expected'])} is "
             f"expected.{where}"
         )

@@ -76,15 +76,16 @@ def outlier_map(result: Any, ax: Axes | None = None) -> Axes:
                 fontsize=8,
                 ha="right" if side < 0 else "left",
             )
-    ax.legend(frameon=False)
+    ax.legend()
     return ax
 
 
 def loadings(result: Any, ax: Axes | None = None, *, n_components: int = 4) -> Axes:
     """How the columns take part in the first components.
 
-    For `decompose` these are correlations, so that columns in different units compare. For
-    `sparse_pca` they are the nonzero entries of the components.
+    For `decompose` these are correlations, so that columns in different units compare, and the
+    legend gives the share of a typical column that each explains. For `sparse_pca` they are the
+    nonzero entries of the components.
     """
     ax = axes_or_new(ax, (10, 4))
     names = result._labels.columns
@@ -94,15 +95,17 @@ def loadings(result: Any, ax: Axes | None = None, *, n_components: int = 4) -> A
         spread = np.sqrt(np.square(scaled).sum(axis=1) + model.freedom)
         to_scores = model.principal[2] * model.strengths[:, None] / model.principal[1]
         values = (scaled @ to_scores).T[:n_components] / spread
+        shares = np.square(values).mean(axis=1)
         ax.set_ylabel("correlation with the component")
     else:
         values = np.asarray(result.components)[:n_components]
         used = np.lexsort(-np.abs(values[::-1]))[: np.count_nonzero(values.any(axis=0))]
         values, names = values[:, used], used if names is None else [names[int(j)] for j in used]
+        shares = result.explained_variance_ratio
         ax.set_ylabel("loading")
     count = values.shape[1]
     for number, row in enumerate(values):
-        label = f"PC{number + 1} ({result.explained_variance_ratio[number]:.1%})"
+        label = f"PC{number + 1} ({shares[number]:.1%})"
         if count <= 40:
             width = 0.8 / len(values)
             ax.bar(np.arange(count) - 0.4 + (number + 0.5) * width, row, width, label=label)
