@@ -227,3 +227,17 @@ def test_octane_with_decimal_commas(real):
     np.testing.assert_allclose(
         read_table(real("as-saved/octane_decimal_comma.csv")), clean, atol=6e-6
     )
+
+
+@pytest.mark.parametrize("width", [8, 400])
+def test_a_large_file_is_read_like_a_small_one(tmp_path, width):
+    values = np.random.default_rng(0).normal(size=(800_000 // width, width)).round(3)
+    frame = pd.DataFrame(values, pd.Index(["NA", "DE"] * (len(values) // 2), name="country")).add_prefix("x")
+    text = "A title\n\n" + frame.to_csv()
+    (tmp_path / "a.csv").write_text(text)
+    table = read_table(tmp_path / "a.csv")
+    pd.testing.assert_frame_equal(table, frame)
+    table.iloc[0, 0] = 1  # the frame is the user's to change
+    (tmp_path / "a.csv").write_text(text + "NA,off" + ",1" * (width - 1) + "\n")
+    with pytest.raises(InputError, match=f'row {len(values) + 4} holds "off"'):
+        read_table(tmp_path / "a.csv")

@@ -4,7 +4,7 @@ import datetime
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from enum import Enum
+from enum import IntEnum
 from functools import cache, lru_cache
 from typing import Any
 
@@ -44,7 +44,7 @@ _DATE = re.compile(
 )
 
 
-class Cell(Enum):
+class Cell(IntEnum):
     EMPTY = 0
     GAP = 1
     NUMBER = 2
@@ -87,6 +87,8 @@ def classify(value: Any, missing: frozenset[str] = frozenset()) -> Cell:
     """What a cell of a text file or a workbook holds, under either decimal mark."""
     if isinstance(value, str):
         text = value.strip()
+        if _PLAIN.fullmatch(text):
+            return Cell.NUMBER
         if not text:
             return Cell.EMPTY
         if any(_readings(text)):
@@ -128,6 +130,8 @@ def choose_decimal(columns: Iterable[Sequence[Any]], points_may_group: bool) -> 
             # Fixed decimals leave no bare integers, and trimmed ones not always three digits.
             if len(marked) >= 8 and bare >= 2 and ("," in doubtful or points_may_group):
                 votes["." if "," in doubtful else ","] += 1
+        if votes.total() > 500:
+            break
     if votes:
         return votes.most_common(1)[0][0]
     if doubtful is None:

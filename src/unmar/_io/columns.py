@@ -76,8 +76,11 @@ def drop_filler_rows(raw: Raw) -> None:
     if raw.is_array:
         return
     worded = [place for place, dtype in enumerate(body.dtypes) if dtype.kind == "O"]
-    others = body.drop(columns=worded)
-    suspects = body[others.isna().all(axis=1)] if others.shape[1] else body
+    others = body.drop(columns=worded) if worded else body
+    suspects = body
+    if others.shape[1]:
+        first_empty = others[others.iloc[:, 0].isna()]
+        suspects = body.loc[first_empty.index[first_empty.isna().all(axis=1)]]
     if suspects.empty or not suspects.shape[1]:
         return
     cells = pd.DataFrame({place: texts(suspects[place]) for place in worded}, index=suspects.index)
@@ -122,7 +125,7 @@ def sort_columns(raw: Raw, reading: Reading) -> Sorted:
     decimal = raw.decimal or choose_decimal(
         (body[place].tolist() for place in used), raw.points_may_group
     )
-    present = body.notna().any().to_numpy()
+    present = body.iloc[:100].notna().any().to_numpy()
 
     for place, kind in enumerate(kinds):
         wanted = place not in excluded and (chosen is None or place in chosen)
@@ -136,7 +139,7 @@ def sort_columns(raw: Raw, reading: Reading) -> Sorted:
                 )
             result.labels.append(place)
             continue
-        filled = present[place]
+        filled = present[place] or body[place].notna().any()
         if kind == "O":
             parsed = parse_numbers(body[place], decimal or ".", missing)
             filled = not np.isnan(parsed.values).all() or parsed.words.any()

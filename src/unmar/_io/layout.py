@@ -39,8 +39,8 @@ def find_layout(rows: Sequence[Row], header: int | bool | None, missing: frozens
     width = max(map(len, rows), default=0)
     kinds = np.zeros((len(rows), width), int)
     for line, row in enumerate(rows):
-        kinds[line, : len(row)] = [classify(cell, missing).value for cell in row]
-    numbers, words = kinds == Cell.NUMBER.value, kinds >= Cell.DATE.value
+        kinds[line, : len(row)] = [classify(cell, missing) for cell in row]
+    numbers, words = kinds == Cell.NUMBER, kinds >= Cell.DATE
     given = None if header is None or header is False else max(header, 1) - 1
     if given is not None:
         numbers[: given + 1] = False
@@ -52,7 +52,7 @@ def find_layout(rows: Sequence[Row], header: int | bool | None, missing: frozens
     body = np.flatnonzero(numbers.any(axis=1)).tolist()
     body = body[len(body) // 3 :]
     numeric = numbers[body].sum(axis=0) >= np.maximum(words[body].sum(axis=0), 1)
-    dated = (kinds[body] == Cell.DATE.value).mean(axis=0) > 0.5
+    dated = (kinds[body] == Cell.DATE).mean(axis=0) > 0.5
     fill = float(np.median((kinds[body] > 0).sum(axis=1)))
     if not numeric.any():
         raise InputError(
@@ -94,13 +94,13 @@ def _with_corner(rows: Sequence[Row], missing: frozenset[str]) -> Sequence[Row]:
 
 
 def _first_data_row(kinds: np.ndarray, numeric: np.ndarray, dated: np.ndarray, fill: float) -> int:
-    numbers = (kinds[:, numeric] == Cell.NUMBER.value).sum(axis=1)
-    words = (kinds[:, numeric] >= Cell.DATE.value).sum(axis=1)
+    numbers = (kinds[:, numeric] == Cell.NUMBER).sum(axis=1)
+    words = (kinds[:, numeric] >= Cell.DATE).sum(axis=1)
     filled = (kinds > 0).sum(axis=1)
-    undated = (kinds[:, dated] == Cell.TEXT.value).any(axis=1)
+    undated = (kinds[:, dated] == Cell.TEXT).any(axis=1)
     data = (numbers > 0) & (numbers >= words) & ~undated
     # A header ends a run of data rows, and the table is the longest run.
-    stamped = (kinds[:, dated] == Cell.DATE.value).any(axis=1)
+    stamped = (kinds[:, dated] == Cell.DATE).any(axis=1)
     spans = (kinds[:, numeric] > 0).sum(axis=1) >= 0.5 * numeric.sum()
     breaks = (words > 0) & (numbers == 0) & spans & ~stamped | undated
     runs = np.cumsum(breaks)
@@ -117,7 +117,7 @@ def _first_data_row(kinds: np.ndarray, numeric: np.ndarray, dated: np.ndarray, f
         start > 0
         and data[start - 1]
         and words[start - 1] == 0
-        and kinds[start - 1, 0] == kinds[start, 0] != Cell.TEXT.value
+        and kinds[start - 1, 0] == kinds[start, 0] != Cell.TEXT
     ):
         start -= 1
     return start
@@ -148,7 +148,7 @@ def _find_header(
         return first, first + 1
     if not block:
         return None, start
-    wordy = [row for row in block if (kinds[row, numeric] != Cell.NUMBER.value).any()] or block
+    wordy = [row for row in block if (kinds[row, numeric] != Cell.NUMBER).any()] or block
     choices = [row for row in wordy if not _are_units(rows[row], numeric)] or wordy
     best = [row for row in choices if named[row] == max(named[row] for row in choices)]
     return (best[0] if numeric.sum() > 2 else best[-1]), start
@@ -168,7 +168,7 @@ def _is_numeric_header(
     values, below = _values(rows[row], kinds[row], numeric), kinds[row + 1 : row + 21]
     following = [_values(rows[row + 1 + i], line, numeric) for i, line in enumerate(below)]
     following = [other for other in following if len(other) > 1]
-    complete = (kinds[row, numeric] >= Cell.NUMBER.value).all()
+    complete = (kinds[row, numeric] >= Cell.NUMBER).all()
     whole = bool((values == np.round(values)).all())
     years = whole and len(values) > 1 and bool(((values > 1700) & (values < 2200)).all())
     if complete and _monotone(values) and years:
@@ -179,10 +179,10 @@ def _is_numeric_header(
         )
     if has_rival:
         return False
-    if (kinds[row, numeric] >= Cell.DATE.value).any():
+    if (kinds[row, numeric] >= Cell.DATE).any():
         return True
     if (
-        kinds[row, 0] == Cell.EMPTY.value
+        kinds[row, 0] == Cell.EMPTY
         and complete
         and len(values)
         and (below[:, 0] > 0).all()
@@ -191,7 +191,7 @@ def _is_numeric_header(
         return True  # an empty corner above the row names
     if len(values) > 1 and np.array_equal(values, np.arange(len(values))):
         return not any(_even(other) for other in following[:2]) or len(values) == 2
-    if len(values) < numeric.sum() - 1 or len(values) < 3 or not _monotone(values):
+    if len(values) < min(numeric.sum() - 1, 200) or len(values) < 3 or not _monotone(values):
         return False
     if _even(values):
         return sum(map(_even, following)) <= 0.1 * len(following) and (
@@ -204,7 +204,7 @@ def _is_numeric_header(
 
 def _values(row: Row, kinds: np.ndarray, numeric: np.ndarray) -> np.ndarray:
     values = []
-    for position in np.flatnonzero(numeric & (kinds == Cell.NUMBER.value)).tolist():
+    for position in np.flatnonzero(numeric & (kinds == Cell.NUMBER))[:200].tolist():
         try:
             values.append(float(str(row[position]).replace(",", ".")))
         except ValueError:

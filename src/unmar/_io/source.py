@@ -5,18 +5,23 @@ import codecs
 import gzip
 import io
 import lzma
+import mmap
 import os
 import sys
 import zipfile
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Literal
+
+import numpy as np
 
 from unmar._errors import InputError
 from unmar._linalg.memory import free_bytes, in_words
 
 Kind = Literal["text", "workbook", "parquet", "npy", "npz", "mat"]
+Text = bytes | mmap.mmap
 
 SWELLING = 200
 """A compressed file may unpack to this many times its size, or to `ANY_SWELLING` bytes."""
@@ -139,10 +144,23 @@ def check_fits(name: str, need: float, free: int | None = None) -> None:
         )
 
 
-def utf8_bytes(source: Source, encoding: str | None) -> tuple[bytes, str]:
-    """The text as UTF-8 with "\\n" or "\\r\\n" line ends, and the encoding that it had."""
+def utf8_bytes(source: Source, encoding: str | None) -> tuple[Text, str]:
+    """The text as UTF-8 with "\\n" or "\\r\\n" line ends, and the encoding that it had.
+
+    A large file that needs no change is mapped, not read.
+    """
     check_fits(source.name, 4 * source.size)
     with source.open() as file:
+        if encoding is None and isinstance(source.content, Path) and source.size > 2**22:
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            start = mapped[: 2**20]
+            plain = b"\0" not in start and start.count(b"\r") <= 2 * start.count(b"\n")
+            if plain and np.frombuffer(mapped, np.uint8).max() < 128:
+                return mapped, "ASCII"
+            if plain and not start.startswith(codecs.BOM_UTF8):
+                with suppress(UnicodeError):
+                    str(mapped, "utf-8")
+                    return mapped, "UTF-8"
         data = file.read()
     if encoding is None and data.isascii() and b"\0" not in data[:4096]:
         encoding = "ASCII"

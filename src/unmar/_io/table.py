@@ -197,9 +197,10 @@ def _assemble(name: str, raw: Raw, kinds: Sorted, reading: Reading) -> Table:
     body, names = raw.body.reset_index(drop=True), kinds.names
     numbers = body[kinds.numbers]
     single = raw.is_array and all(dtype == np.float32 for dtype in numbers.dtypes)
-    values = numbers.to_numpy(np.float32 if single else np.float64, na_value=np.nan, copy=True)
+    values = numbers.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
+    values.flags.writeable = True  # the body is ours, and is not used for these columns again
     if markers := numeric_markers(reading.missing):
-        values[np.isin(values, np.array(markers, values.dtype))] = np.nan
+        values = np.where(np.isin(values, np.array(markers, values.dtype)), np.nan, values)
     labels = pd.DataFrame(
         {names[place]: texts(body[place]) for place in kinds.labels}, index=body.index
     )

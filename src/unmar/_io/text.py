@@ -2,23 +2,21 @@
 
 import csv
 import io
-import re
-import warnings
+import mmap
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-import pandas as pd
-
 from unmar._errors import InputError
 from unmar._io.cells import GAPS, Cell, choose_decimal, classify
-from unmar._io.layout import Layout, count_notes, find_layout
+from unmar._io.layout import count_notes, find_layout
+from unmar._io.parsing import Dialect, parse_body
 from unmar._io.raw import Raw, Reading, describe_layout, filled_rows
-from unmar._io.source import Source, utf8_bytes
+from unmar._io.source import Source, Text, utf8_bytes
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", " ": "space"}
-_HEAD_LINES = 600
+_HEAD_LINES = 300
 _HEAD_BYTES = 200_000
 _CHECK_WIDTHS_BELOW = 20 * 10**6
 
@@ -49,7 +47,14 @@ def read_text(source: Source, reading: Reading) -> Raw:
         )
     except InputError:  # later rows may decide it: leave all the numbers as text for now
         decimal, numeric = None, []
-    body = _parse(data, start, stop, separator, decimal, layout, numeric, lines_above, reading)
+    padded = any(f"{separator} ".encode() in line or line[:1] == b" " for line in head)
+    labels = set(reading.labels or ())
+    numbers = frozenset(place for place in numeric if layout.names[place] not in labels)
+    dialect = Dialect(separator, decimal or ".", len(layout.names), numbers, sorted(GAPS), padded)
+    # pandas is much faster on a file that it opens itself.
+    as_it_is = isinstance(data, mmap.mmap) and stop == len(data) and lines_above == layout.start
+    on_disk = source.content if as_it_is else None
+    body = parse_body(on_disk or data[start:stop], dialect, lines_above)
     mark = ", decimal comma" if decimal == "," else ""
     kind = (
         f"{_SEPARATORS.get(separator, repr(separator))}-separated"
@@ -78,11 +83,11 @@ def _separator(given: str) -> str:
     return separator
 
 
-def _head(data: bytes, header: int | bool | None) -> list[bytes]:
+def _head(data: Text, header: int | bool | None) -> list[bytes]:
     """The first lines: enough to get past a preamble, but few of them if they are long."""
     lines: list[bytes] = []
     size, skip = 0, int(header or 0)
-    for line in io.BytesIO(data):
+    while line := data[size : data.find(b"\n", size) + 1 or len(data)]:
         lines.append(line)
         size += len(line)
         short = len(line) < 0.5 * size / len(lines) or line[:1] in b"#!%"
@@ -90,14 +95,14 @@ def _head(data: bytes, header: int | bool | None) -> list[bytes]:
             break
         if (
             size > _HEAD_BYTES
-            and len(lines) > skip + (12 if size > 4 * _HEAD_BYTES else 150)
+            and len(lines) > skip + (8 if size > 4 * _HEAD_BYTES else 150)
             and not short
         ):
             break
     return lines
 
 
-def _tail(data: bytes, start: int) -> list[bytes]:
+def _tail(data: Text, start: int) -> list[bytes]:
     """The last lines, reaching past any run of blank ones."""
     lines: list[bytes] = []
     stop, filled = len(data), 0
@@ -143,65 +148,12 @@ def _sniff_separator(head: list[bytes]) -> str:
         weight = 0.01 if not width or width[0][0] == 1 else 0.6 if separator == " " else 1.0
         scores[separator] = weight * digits
     best = max(scores, key=scores.__getitem__)
-    if best == "," and all(classify(line.decode()).value <= Cell.NUMBER.value for line in sample):
+    if best == "," and all(classify(line.decode()) <= Cell.NUMBER for line in sample):
         worded = (line for line in reversed(head) if classify(line.decode()) is Cell.TEXT)
         first = next(worded, b",")
         if b"," not in first or len({line.count(b",") for line in sample if line.strip()}) > 1:
             return ";"  # one column with decimal commas
     return best
-
-
-def _parse(
-    data: bytes,
-    start: int,
-    stop: int,
-    separator: str,
-    decimal: str | None,
-    layout: Layout,
-    numeric: list[int],
-    lines_above: int,
-    reading: Reading,
-) -> pd.DataFrame:
-    places = range(len(layout.names))
-    wanted = set(reading.labels or ())
-    numbers = {place for place in numeric if layout.names[place] not in wanted}
-    gaps = list(GAPS)
-
-    def parse(numbers: set[int]) -> pd.DataFrame:
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            return pd.read_csv(
-                io.BytesIO(data if (start, stop) == (0, len(data)) else data[start:stop]),
-                sep=r"\s+" if separator == " " else separator,
-                decimal=decimal or ".",
-                header=None,
-                names=places,
-                dtype={place: str for place in places if place not in numbers},
-                na_values=dict.fromkeys(numbers, gaps),
-                keep_default_na=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-            )
-
-    try:
-        body = parse(numbers)
-        # pandas types a long file in chunks, so a column with a stray word may be half converted.
-        mixed = {
-            place
-            for place in numbers
-            if body[place].dtype.kind == "b" or body[place].dtype == object
-        }
-        return parse(numbers - mixed) if mixed else body
-    except pd.errors.ParserError as error:
-        if found := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", str(error)):
-            expected, line, seen = map(int, found.groups())
-            raise InputError(
-                f"Line {line + lines_above} has {seen} cells where the table has {expected}: put "
-                "quotation marks around cells that contain the separator, or pass --separator."
-            ) from None
-        raise InputError(
-            f"The table cannot be parsed ({str(error).strip()}): look for a quotation mark that "
-            "is not closed."
-        ) from None
 
 
 def _check_short_rows(raw: Raw, body: bytes, separator: str) -> None:

@@ -36,7 +36,7 @@ class _BlasHold:
 
                     self._blas = ThreadpoolController().select(user_api="blas")
                 allowed = [library.num_threads for library in self._blas.lib_controllers]
-                self._threads = min([_usable_cores(), *allowed])
+                self._threads = min([usable_cores(), *allowed])
                 self._limiter = self._blas.limit(limits=1)
             self._holders += 1
             return self._threads
@@ -53,7 +53,7 @@ class _BlasHold:
             self._limiter = None
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

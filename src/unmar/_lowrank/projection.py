@@ -54,11 +54,8 @@ def project(
         other = _Rows(model, x[again], limits.of_rows(again), fitted[again], extreme=True).settle(
             None
         )
-        cap = model.threshold**2
-        first, second = (
-            np.minimum(np.square(z), cap).sum(axis=1) for z in (seen.z[again], other.z)
-        )
-        better = second + cap + 2 * model.rank * np.log(_EXTREME) < first
+        gained = other.trusted.sum(axis=1) - seen.trusted[again].sum(axis=1)
+        better = gained >= 1 + 2 * model.rank * np.log(_EXTREME) / model.threshold**2
         for name in "scores", "z", "repaired", "trusted":
             getattr(seen, name)[again[better]] = getattr(other, name)[better]
     return seen
