@@ -12,11 +12,19 @@ if TYPE_CHECKING:
     from unmar._errors import DataWarning as DataWarning
     from unmar._errors import InputError as InputError
     from unmar._estimators.robust_pca import RobustPCA as RobustPCA
+    from unmar._estimators.sparse import RobustSparseMean as RobustSparseMean
+    from unmar._estimators.sparse import RobustSparsePCA as RobustSparsePCA
     from unmar._io.table import read_table as read_table
     from unmar._lowrank.decompose import decompose as decompose
     from unmar._lowrank.decomposition import Decomposition as Decomposition
     from unmar._lowrank.pcp import PCPResult as PCPResult
     from unmar._lowrank.pcp import pcp as pcp
+    from unmar._sparse.detect import detect_spike as detect_spike
+    from unmar._sparse.mean import sparse_mean as sparse_mean
+    from unmar._sparse.pca import sparse_pca as sparse_pca
+    from unmar._sparse.results import SparseMeanResult as SparseMeanResult
+    from unmar._sparse.results import SparsePCAResult as SparsePCAResult
+    from unmar._sparse.results import SpikeResult as SpikeResult
 
 # Names load on first use, so that the command line starts without NumPy.
 _HOMES = {
@@ -27,12 +35,20 @@ _HOMES = {
     "InputError": "_errors",
     "PCPResult": "_lowrank.pcp",
     "pcp": "_lowrank.pcp",
+    "SparseMeanResult": "_sparse.results",
+    "SparsePCAResult": "_sparse.results",
+    "SpikeResult": "_sparse.results",
+    "sparse_mean": "_sparse.mean",
+    "sparse_pca": "_sparse.pca",
+    "detect_spike": "_sparse.detect",
+    "RobustSparseMean": "_estimators.sparse",
+    "RobustSparsePCA": "_estimators.sparse",
     "RobustPCA": "_estimators.robust_pca",
     "read_table": "_io.table",
     "Decomposition": "_lowrank.decomposition",
     "decompose": "_lowrank.decompose",
 }
-_MODULES = ("datasets", "plot")
+_MODULES = ("datasets", "plot", "theory")
 __all__ = [*_HOMES, *_MODULES]
 
 

@@ -232,7 +232,9 @@ def test_octane_with_decimal_commas(real):
 @pytest.mark.parametrize("width", [8, 400])
 def test_a_large_file_is_read_like_a_small_one(tmp_path, width):
     values = np.random.default_rng(0).normal(size=(800_000 // width, width)).round(3)
-    frame = pd.DataFrame(values, pd.Index(["NA", "DE"] * (len(values) // 2), name="country")).add_prefix("x")
+    frame = pd.DataFrame(
+        values, pd.Index(["NA", "DE"] * (len(values) // 2), name="country")
+    ).add_prefix("x")
     text = "A title\n\n" + frame.to_csv()
     (tmp_path / "a.csv").write_text(text)
     table = read_table(tmp_path / "a.csv")

@@ -1,0 +1,79 @@
+"""`unmar sparse-mean`, `unmar sparse-pca` and `unmar detect`."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmar._cli.run import Run
+from unmar._errors import InputError
+from unmar._io.output import write_csv
+from unmar._io.raw import Reading
+from unmar._io.table import Table, load_table
+from unmar._report.sparse import Result, SparseFindings
+from unmar._sparse.detect import detect_spike
+from unmar._sparse.mean import sparse_mean
+from unmar._sparse.pca import sparse_pca
+
+_CALLS: dict[str, Callable[..., Result]] = {
+    "sparse-mean": sparse_mean,
+    "sparse-pca": sparse_pca,
+    "detect": detect_spike,
+}
+_READING = {"no_header", *(field.name for field in fields(Reading))}
+
+
+def run_sparse(command: str, file: str, output: Path, force: bool, **flags: Any) -> None:
+    options = {
+        name: value for name, value in flags.items() if name not in _READING and value is not None
+    }
+    reading = {name: value for name, value in flags.items() if name in _READING}
+    run = Run(
+        command,
+        output,
+        force,
+        ["features.csv", "samples.csv"],
+        file,
+        options.get("reference", file),
+    )
+    table = run.read(file, reading)
+    if options["n_nonzero"].isdigit():
+        options["n_nonzero"] = int(options["n_nonzero"])
+    if "reference" in options:
+        options["reference"] = _reference(options["reference"], table, reading)
+    with run.working("Estimating"):
+        result = _CALLS[command](table.frame(table.row_names()), **options)
+    found = SparseFindings(table, result)
+    features, samples = found.features(), found.samples()
+    run.summary |= {
+        "method": result.method,
+        "features": features["feature"].tolist(),
+        "flagged_rows": int(samples["outlier"].sum()),
+    }
+    for name in "detected", "p_value", "statistic", "assumptions", "explained_variance_ratio":
+        if hasattr(result, name):
+            value = np.asarray(getattr(result, name)).tolist()
+            run.summary[name] = value if value == value else None
+    with run.results(found.finding()) as folder:
+        write_csv(folder / "features.csv", features)
+        write_csv(folder / "samples.csv", samples)
+        found.page(run.notes, run.cautions).write(folder / "report.html")
+
+
+def _reference(given: str, table: Table, reading: dict[str, Any]) -> Any:
+    """A number, or the column medians of a table of controls laid out like the input."""
+    if not Path(given).exists():
+        try:
+            number = float(given)
+        except ValueError:
+            raise InputError(
+                f"--reference takes a number or a file, and there is no file {given}."
+            ) from None
+        with np.errstate(all="ignore"):
+            return table.to_model_units(np.array(number))
+    shared = {name: reading[name] for name in ("missing", "transpose", "log")}
+    medians: pd.Series = load_table(given, Reading(**shared)).frame().median()
+    return medians

@@ -1,0 +1,112 @@
+"""`RobustSparseMean` and `RobustSparsePCA`: the sparse calls as scikit-learn estimators."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
+
+from unmar._estimators.validation import seed_from, validated
+from unmar._sparse.components import project
+from unmar._sparse.mean import reference_vector, sparse_mean
+from unmar._sparse.pca import sparse_pca
+
+
+class _SparseEstimator(BaseEstimator):
+    method: str
+
+    def _options(self) -> dict[str, Any]:
+        options = self.get_params()
+        return options | {"random_state": seed_from(options["random_state"])}
+
+    def _adopt(self, result: Any, *names: str) -> None:
+        for name in (*names, "weights", "outlier_rows", "row_scores"):
+            setattr(self, f"{name}_", getattr(result, name))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.method != "sdp"
+        return tags
+
+
+class RobustSparseMean(_SparseEstimator):
+    """`sparse_mean` as an estimator, with the same parameters.
+
+    Attributes
+    ----------
+    mean_, support_, z_scores_, weights_, outlier_rows_, row_scores_ : ndarray
+        As in `SparseMeanResult`.
+    """
+
+    def __init__(
+        self,
+        n_nonzero: int | str = "auto",
+        *,
+        contamination: float = 0.1,
+        method: str = "filter",
+        reference: Any = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_nonzero = n_nonzero
+        self.contamination = contamination
+        self.method = method
+        self.reference = reference
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Estimate the mean. `y` is ignored."""
+        matrix, labels = validated(self, X, reset=True)
+        reference = reference_vector(self.reference, labels, matrix.shape[1])
+        result = sparse_mean(matrix, **self._options() | {"reference": reference})
+        self._adopt(result, "mean", "support", "z_scores")
+        return self
+
+
+class RobustSparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _SparseEstimator):
+    """`sparse_pca` as a transformer, with the same parameters.
+
+    Attributes
+    ----------
+    components_, center_, explained_variance_, explained_variance_ratio_ : ndarray
+    score_distances_, orthogonal_distances_, weights_, outlier_rows_, row_scores_ : ndarray
+        As in `SparsePCAResult`.
+    """
+
+    components_: np.ndarray
+    center_: np.ndarray
+
+    def __init__(
+        self,
+        n_nonzero: int | str = "auto",
+        *,
+        n_components: int = 1,
+        contamination: float = 0.1,
+        method: str = "filter",
+        scale: bool | str = "auto",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_nonzero = n_nonzero
+        self.n_components = n_components
+        self.contamination = contamination
+        self.method = method
+        self.scale = scale
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the components. `y` is ignored."""
+        result = sparse_pca(validated(self, X, reset=True)[0], **self._options())
+        self._adopt(result, "components", "center", "score_distances", "orthogonal_distances")
+        self._adopt(result, "explained_variance", "explained_variance_ratio")
+        self._n_features_out = len(self.components_)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The scores of each row. A gap counts as the centre."""
+        check_is_fitted(self)
+        return project(validated(self, X, reset=False)[0], self.center_, self.components_)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The rows in the span of the components that have these scores."""
+        check_is_fitted(self)
+        return np.asarray(self.center_ + check_array(X) @ np.linalg.pinv(self.components_).T)

@@ -1,0 +1,143 @@
+"""The findings and reports of the three sparse commands."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unmar import plot
+from unmar._io.table import Table
+from unmar._labels import listing
+from unmar._report.page import Page, counted, readable
+from unmar._sparse.results import SparseMeanResult, SparsePCAResult, SpikeResult
+from unmar.plot._style import BLUE, GREY, RED, axes_or_new, name_ticks
+
+Result = SparseMeanResult | SparsePCAResult | SpikeResult
+
+
+@dataclass
+class SparseFindings:
+    table: Table
+    result: Result
+
+    def features(self) -> pd.DataFrame:
+        """The chosen features, strongest first."""
+        result, names = self.result, np.array(self.table.columns, object)
+        if isinstance(result, SparseMeanResult):
+            mean, z = np.asarray(result.mean), np.asarray(result.z_scores)
+            order = result.support[np.argsort(-np.abs(z[result.support]))]
+            return pd.DataFrame({"feature": names[order], "mean": mean[order], "z": z[order]})
+        vectors = np.atleast_2d(
+            result.direction if isinstance(result, SpikeResult) else result.components
+        )
+        rows, columns = np.nonzero(vectors)
+        order = np.lexsort([-np.abs(vectors[rows, columns]), rows])
+        return pd.DataFrame(
+            {
+                "component": [f"PC{row + 1}" for row in rows[order]],
+                "feature": names[columns[order]],
+                "loading": vectors[rows, columns][order],
+            }
+        )
+
+    def samples(self) -> pd.DataFrame:
+        """Every sample. A weight of 1 is that of a fully trusted one."""
+        result, weights = self.result, np.asarray(self.result.weights)
+        columns = {
+            "sample": self.table.row_names(),
+            "outlier": np.asarray(result.outlier_rows),
+            "weight": (weights / weights.max()).round(4),
+        }
+        for name in "row_score", "score_distance", "orthogonal_distance":
+            if hasattr(result, f"{name}s"):
+                columns[name] = np.asarray(getattr(result, f"{name}s"))
+        if isinstance(result, SparsePCAResult):
+            columns |= {name: scores.to_numpy() for name, scores in result.scores.items()}
+        return pd.DataFrame(columns)
+
+    def _worst(self) -> pd.DataFrame:
+        samples = self.samples()
+        keys = [key for key in ("outlier", "row_score") if key in samples]
+        return samples.sort_values("weight").sort_values(keys, ascending=False, kind="stable")
+
+    def finding(self) -> list[str]:
+        result, features, width = self.result, self.features(), len(self.table.columns)
+        names = listing([readable(name) for name in features["feature"]], 8)
+        if isinstance(result, SparseMeanResult):
+            lines = [
+                "The mean departs from the reference in "
+                f"{counted(len(features), 'feature')} of {width:,}{': ' * bool(names)}{names}."
+            ]
+        elif isinstance(result, SparsePCAResult):
+            lines = [
+                f"{name} rests on {counted(len(part), 'feature')} of {width:,} and explains "
+                f"{share:.2%} of the variance: "
+                f"{listing([readable(x) for x in part['feature']], 8)}."
+                for (name, part), share in zip(
+                    features.groupby("component", sort=False),
+                    result.explained_variance_ratio,
+                    strict=False,
+                )
+            ] or ["No column varies, so there is no component."]
+        else:
+            chance = f" (p = {result.p_value:.2g})" * bool(np.isfinite(result.p_value))
+            lines = [
+                f"There is a sparse component{chance}, in {names}."
+                if result.detected
+                else f"No sparse component stands out from what noise and bad rows can do{chance}.",
+                f"Assumed: {result.assumptions}",
+            ]
+        bad = self._worst().query("outlier")["sample"]
+        shown = f": {listing([readable(name) for name in bad], 8)}" * bool(len(bad))
+        verb = "was" if len(bad) == 1 else "were"
+        lines.append(
+            f"{counted(len(bad), 'sample').capitalize()} of {len(self.table.values):,} "
+            f"{verb} set aside as bad{shown}."
+        )
+        return lines
+
+    def page(self, notes: list[str], cautions: list[str]) -> Page:
+        result, features = self.result, self.features()
+        page = Page(f"unmar report: {self.table.name}", self.finding(), cautions)
+        if isinstance(result, SparsePCAResult):
+            page.figure(partial(plot.loadings, result), "The features of the first components.")
+            page.figure(
+                partial(plot.outlier_map, result),
+                "The samples. Those high up do not fit the components, and those far to the right "
+                "take them to an extreme.",
+            )
+        elif len(features):
+            page.figure(
+                partial(_draw_features, features.head(40)), "The chosen features, strongest first."
+            )
+        page.figure(partial(_draw_weights, self.samples()), "How much each sample counts.", 3)
+        page.table("Features", features.head(30), "features.csv lists them all.")
+        worst = (
+            self._worst().head(15).iloc[:, :6].rename(columns=lambda name: name.replace("_", " "))
+        )
+        page.table("Strangest samples", worst, "samples.csv lists them all.")
+        page.notes("How the file was read", notes)
+        return page
+
+
+def _draw_features(features: pd.DataFrame, ax: Any) -> None:
+    measure = features.columns[-1]
+    axes_or_new(ax).bar(np.arange(len(features)), features[measure], color=BLUE)
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    ax.set(
+        title="Features", ylabel="standard errors from the reference" if measure == "z" else measure
+    )
+    name_ticks(ax.xaxis, list(features["feature"]), len(features), 40)
+
+
+def _draw_weights(samples: pd.DataFrame, ax: Any) -> None:
+    for bad, colour, label in (False, GREY, "kept"), (True, RED, "set aside"):
+        part = samples[samples["outlier"] == bad]
+        shown = part.iloc[:: len(part) // 5000 + 1]
+        ax.plot(shown.index, shown["weight"], ".", color=colour, label=f"{label} ({len(part):,})")
+    axes_or_new(ax).set(title="Weights of the samples", ylabel="weight", ylim=(-0.05, 1.05))
+    name_ticks(ax.xaxis, list(samples["sample"]), len(samples), 7)
+    ax.tick_params(axis="x", rotation=0)
+    ax.legend(loc="center right")

@@ -1,0 +1,1 @@
+"""Sparse means and components despite corrupted rows."""

@@ -1,0 +1,163 @@
+"""Sparse components of weighted rows, and each row's distances along and from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from unmar._linalg.distances import Ellipsoid, upper_normal_fit
+from unmar._sparse import search
+from unmar._sparse.sample import Sample, chunks, weighted_moments
+from unmar._sparse.search import View
+from unmar._sparse.vectors import largest, oriented
+
+_TRIED_SIZES = (4, 10, 25, 60)
+
+
+@dataclass(frozen=True)
+class Components:
+    centre: np.ndarray
+    vectors: np.ndarray
+    """Unit rows, in the data's units."""
+    variance: np.ndarray
+    """What each adds to the earlier ones (Zou, Hastie and Tibshirani, 2006)."""
+    total_variance: float
+    scale: np.ndarray | None
+    """The columns' standard deviations, if the search was among correlations."""
+
+
+def significance_cut(d: int) -> float:
+    """A z-score that one of d features passes by chance in 2% of samples."""
+    return float(-ndtri(0.01 / max(d, 1)))
+
+
+def fit_components(
+    sample: Sample, weights: np.ndarray, k: int | None, count: int, scale: bool | str
+) -> Components:
+    """Find components one by one, each with the earlier scores regressed out. Rewrites `sample.z`.
+
+    The answer depends only on the rows that have weight.
+    """
+    centre, spread = weighted_moments(sample, weights)
+    centre, spread = np.where(np.isnan(centre), sample.centre, centre), np.nan_to_num(spread)
+    varies = sample.active & (spread > 1e-7 * sample.scale)
+    divisor = np.where(varies, spread, np.inf)
+    for part in chunks(sample.n, len(centre)):
+        values = (
+            (sample.matrix[:, part] - centre[part]) / divisor[part]
+            if varies[part].any()
+            else np.zeros((sample.n, 1))
+        )
+        values[weights == 0] = 0
+        sample.z[part] = (values if (sample.coverage[part] == 1).all() else np.nan_to_num(values)).T
+    raw_gain = np.where(varies, spread / (spread[varies].max() if varies.any() else 1), 0)
+
+    vectors, known, standardised = [], [], scale is True
+    for number in range(count):
+        view = View(sample.z, weights, known)
+        if number == 0 and scale == "auto" and not sample.uniform:
+            standardised = not _is_shared(view, raw_gain, k, sample.d)
+        view.gain = varies.astype(float) if standardised else raw_gain
+        direction = _one(view, k, sample.d, scan=view.can_scan or standardised)
+        known.append(view.scores(direction))
+        vectors.append(oriented(direction * (spread if standardised else 1)))
+    found = np.array(vectors)
+    rows = (
+        project(sample.matrix, centre, found)[weights > 0]
+        * np.sqrt(weights[weights > 0] / weights.sum())[:, None]
+    )
+    variance = np.square(np.linalg.qr(rows, mode="r").diagonal())
+    return Components(
+        centre, found, variance, float(spread @ spread), spread if standardised else None
+    )
+
+
+def _is_shared(view: View, raw_gain: np.ndarray, k: int | None, d: int) -> bool:
+    """Whether the top direction in raw units is a pattern, and not just the widest columns."""
+    view.gain = raw_gain
+    size = max(min(k or 10, d), 1)
+    direction, variance = search.leading(view, size, search.candidates(view, size, False))
+    alone = np.square(direction * raw_gain) @ view.variance
+    return size == 1 or bool(variance >= (1 + 0.4 * (min(size, 30) - 1)) * alone)
+
+
+def _one(view: View, k: int | None, d: int, scan: bool) -> np.ndarray:
+    seeds = search.candidates(view, k or 20, scan)
+    if k is not None:
+        return search.leading(view, k, seeds)[0]
+    noise = view.variance * view.gain**2
+    tries = [search.leading(view, min(size, len(noise)), seeds) for size in _TRIED_SIZES]
+    nulls = [search.null_level(view.count, max(d, 1), size) - 1 for size in _TRIED_SIZES]
+    floor = np.median(noise[noise > 0]) if noise.any() else 1.0
+    direction = tries[int(np.argmax((np.array([t[1] for t in tries]) / floor - 1) / nulls))][0]
+    for _ in range(10):  # keep the features that correlate with the score of the others
+        scores, spread = view.scores(direction), view.p @ np.square(view.scores(direction))
+        cross = view.covariances(scores)
+        rest = np.maximum(spread - 2 * direction * cross + direction**2 * noise, 1e-30)
+        correlation = (cross - direction * noise) / np.sqrt(rest * np.maximum(noise, 1e-30))
+        z = np.abs(np.arctanh(np.clip(correlation, -0.999, 0.999))) * np.sqrt(
+            max(view.count - 3, 1)
+        )
+        support = np.flatnonzero(z > significance_cut(d))
+        if len(support) < 2:
+            return view.top(largest(noise, 1))[0]
+        if np.array_equal(support, np.flatnonzero(direction)):
+            break
+        direction = view.top(support)[0]
+    return direction
+
+
+def project(matrix: np.ndarray, centre: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """The scores of the rows. A gap counts as the centre."""
+    used = np.flatnonzero(vectors.any(axis=0))
+    offsets = np.clip(
+        np.nan_to_num(matrix[:, used] - centre[used]), -1e300 / len(centre), 1e300 / len(centre)
+    )
+    return np.asarray(offsets @ vectors[:, used].T)
+
+
+@dataclass(frozen=True)
+class Distances:
+    """Distances as in ROBPCA (Hubert, Rousseeuw and Vanden Branden, 2005), and their z-score."""
+
+    along: np.ndarray
+    away: np.ndarray
+    z: np.ndarray
+
+
+def distances(matrix: np.ndarray, fit: Components, weights: np.ndarray) -> Distances:
+    """Both distances are judged against the rows that have most of their weight."""
+    (n, d), core = matrix.shape, weights > 0.5 * weights.max()
+    unit_size = np.sqrt(fit.total_variance / d) or 1.0
+    scale = (
+        np.full(d, unit_size) if fit.scale is None else np.where(fit.scale > 0, fit.scale, np.inf)
+    )
+    basis = np.linalg.qr((fit.vectors * (unit_size / scale)).T)[0]
+    scores, squares, counts = np.zeros((n, basis.shape[1])), np.zeros(n), np.full(n, d)
+    for part in chunks(n, d):
+        with np.errstate(over="ignore"):
+            values = np.clip((matrix[:, part] - fit.centre[part]) / scale[part], -1e100, 1e100)
+        if (gaps := np.isnan(values)).any():
+            values[gaps], counts = 0, counts - gaps.sum(axis=1)
+        squares += np.einsum("ij,ij->i", values, values)
+        scores += values @ basis[part]
+    away = np.sqrt(
+        np.maximum(squares - np.square(scores).sum(axis=1), 1e-12 * squares)
+        * d
+        / np.maximum(counts, 1)
+    )
+    along = np.sqrt(Ellipsoid.around(scores[core]).squared_distances(scores))
+    z = np.zeros(n)
+    rank = basis.shape[1]
+    for values, freedom in (along, rank), (away, d - rank):
+        if freedom:
+            # Chi distances are near normal in the power 2/3; real data skew further than that.
+            roots = np.cbrt(values) if values is away else np.cbrt(np.square(values))
+            least = (
+                np.median(roots[core])
+                * np.sqrt(2 / (9 * freedom))
+                * (0.5 if values is away else 1.2)
+            )
+            middle, spread = upper_normal_fit(roots[core], max(least, 1e-9))
+            z = np.maximum(z, (roots - middle) / spread)
+    return Distances(along, away * (unit_size if fit.scale is None else 1), z)

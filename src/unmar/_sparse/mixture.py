@@ -1,0 +1,110 @@
+"""Judging the rows along one direction: a Gaussian bulk, and up to two groups of outliers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr
+
+from unmar._linalg.robust import MAD_TO_STD
+
+_BINS = 200
+_REACH = 12.0
+_STEPS = 40
+_FREE_SCALE_COST = 2.5
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`keep` is each row's probability of belonging to the bulk."""
+
+    evidence: float
+    """How much likelier the mixture is than one Gaussian, in nats; 0 if its tails are not heavy."""
+    keep: np.ndarray
+    distances: np.ndarray
+    """From the bulk's centre, in its standard deviations."""
+
+
+def judge(scores: np.ndarray, weights: np.ndarray, budget: float, noise: float | None) -> Verdict:
+    """Fit the mixture by EM on a histogram. At most a share `budget` of the weight is outliers.
+
+    `noise` is the bulk's standard deviation if the features are independent. Holding the bulk to it
+    separates a near group far better, so it is tried beside a free one.
+    """
+    core = scores[weights > 0.5 * weights.max()]
+    centre = np.median(core)
+    spread = MAD_TO_STD * np.median(np.abs(core - centre))
+    if not spread > 1e-6 * np.abs(core - centre).max():
+        return Verdict(0.0, np.ones(len(scores)), np.zeros(len(scores)))
+    standard = (scores - centre) / spread
+    t = np.clip(standard, -_REACH, _REACH)
+    bins = np.rint((t + _REACH) * _BINS / (2 * _REACH)).astype(int)
+    mass = np.bincount(bins, weights)
+    points = np.bincount(bins, weights * t)[mass > 0] / mass[mass > 0]
+    mass = mass[mass > 0]
+    total = mass.sum()
+    single = -total * (1 + np.log(mass @ np.square(points - mass @ points / total) / total)) / 2
+
+    # Fits run side by side: near and far starts with a free scale, then with a known one.
+    far = max(np.quantile(np.abs(t[weights > 0.5 * weights.max()]), 1 - budget / 3), 3.0)
+    known = noise is not None and 0.7 < noise / spread < 1.2
+    fixed = np.array([False, False, True, True] if known else [False, False])
+    means = np.array([[0, -2.2, 2.2], [0, -far, far]] * (1 + known))
+    variances = np.ones_like(means)
+    variances[:, 0] = held = np.where(fixed, ((noise or 1) / spread) ** 2, 0.8)
+    shares = np.tile([1 - budget, budget / 2, budget / 2], (len(fixed), 1))
+    for _ in range(_STEPS):
+        parts = _densities(points, shares, means, variances)
+        parts *= (mass / parts.sum(axis=1))[:, None]
+        sizes = parts.sum(axis=2) + 1e-9
+        means = parts @ points / sizes
+        variances = np.maximum(parts @ np.square(points) / sizes - means**2, 0.1)
+        variances[fixed, 0] = held[fixed]
+        # Outliers lie off the bulk, one group on each side.
+        away = 1.5 * np.sqrt(variances[:, 0])
+        means[:, 1] = np.minimum(means[:, 1], means[:, 0] - away)
+        means[:, 2] = np.maximum(means[:, 2], means[:, 0] + away)
+        outliers = sizes[:, 1:].sum(axis=1, keepdims=True) / total
+        shares[:, 1:] = sizes[:, 1:] / total * np.minimum(1, budget / outliers)
+        shares[:, 0] = 1 - shares[:, 1:].sum(axis=1)
+    fits = np.log(_densities(points, shares, means, variances).sum(axis=1)) @ mass - single
+    best = int((fits - _FREE_SCALE_COST * ~fixed).argmax())
+    parts = _densities(t, shares[[best]], means[[best]], variances[[best]])[0]
+    distances = (standard - means[best, 0]) / np.sqrt(variances[best, 0])
+    keep = _falling_outwards(parts[0] / parts.sum(axis=0), distances)
+    heavy = _tail_excess(distances, weights, shares[best, 0]) > 3
+    # Two groups can also be carved out of the shoulders of a light-tailed law.
+    offsets = points - mass @ points / total
+    second, third, fourth = (mass @ offsets**power / total for power in (2, 3, 4))
+    if fourth < 3 * second**2 and abs(third) < 0.25 * second**1.5:
+        removed = weights * (1 - keep)
+        heavy = heavy and removed @ np.abs(distances) > 4 * removed.sum()
+    return Verdict(float(fits[best]) if heavy else 0.0, keep, distances)
+
+
+def _densities(
+    t: np.ndarray, shares: np.ndarray, means: np.ndarray, variances: np.ndarray
+) -> np.ndarray:
+    exponent = np.square(t - means[..., None]) / (-2 * variances[..., None])
+    return np.asarray((shares / np.sqrt(variances))[..., None] * np.exp(np.maximum(exponent, -300)))
+
+
+def _falling_outwards(keep: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Rows beyond a tight group of outliers are not kept either, once the bulk has thinned out."""
+    for side in 1, -1:
+        outer = np.flatnonzero(side * distances > 3.5)
+        outer = outer[np.argsort(side * distances[outer])]
+        keep[outer] = np.minimum.accumulate(keep[outer])
+    return keep
+
+
+def _tail_excess(distances: np.ndarray, weights: np.ndarray, share: float) -> float:
+    """The most significant surplus of rows in a tail, as a z-score.
+
+    Light tails mean that rows were removed, or that the rows form balanced groups. Trimming those
+    would erase a real component.
+    """
+    cuts = np.array([2.25, 2.5, 3.0, 3.5, 4.5])
+    expected = max(share, 0.9) * weights.sum() * ndtr(-cuts)
+    high, low = (weights @ (side * distances[:, None] > cuts) for side in (1, -1))
+    tails = ((high, expected), (low, expected), (high + low, 2 * expected))
+    return max(float(((seen - mean) / np.sqrt(mean + 0.3)).max()) for seen, mean in tails)

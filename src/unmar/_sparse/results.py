@@ -1,0 +1,144 @@
+"""The results of the three sparse calls."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unmar._labels import Labels, listing
+from unmar._sparse.norms import Bounds
+from unmar._summary import Summarised
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class _Weighted(Summarised):
+    weights: Any
+    outlier_rows: Any
+    method: str
+    bounds: Bounds | None
+    _labels: Labels
+
+    def _names(self, features: np.ndarray) -> str:
+        return listing([self._labels.column_name(int(place)) for place in features], 10) or "none"
+
+    def _facts(self) -> dict[str, object]:
+        flagged = np.asarray(self.outlier_rows)
+        facts: dict[str, object] = {
+            "flagged rows": f"{flagged.sum()} of {len(flagged)}",
+            "method": self.method,
+        }
+        if self.bounds is not None:
+            facts["program's value"] = f"{self.bounds.lower:.4g} to {self.bounds.upper:.4g}"
+        return facts
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class SparseMeanResult(_Weighted):
+    """The result of `sparse_mean`.
+
+    Attributes
+    ----------
+    mean : array of shape (n_features,)
+        Equal to the reference outside the support.
+    support : int ndarray
+        The positions of the features that depart from the reference.
+    z_scores : array of shape (n_features,)
+        Every feature's departure, in standard errors.
+    weights : array of shape (n_samples,)
+        They sum to 1.
+    outlier_rows, row_scores : arrays of shape (n_samples,)
+        The rows that lost over half their weight; and how far out each row lies.
+    method : str
+    bounds : theory.Bounds or None
+        With method="sdp", the certified value of the program.
+    """
+
+    mean: Any
+    support: np.ndarray
+    z_scores: Any
+    row_scores: Any
+
+    def _facts(self) -> dict[str, object]:
+        return {"support": self._names(self.support), **super()._facts()}
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class SparsePCAResult(_Weighted):
+    """The result of `sparse_pca`.
+
+    Attributes
+    ----------
+    components : array of shape (n_components, n_features)
+        Sparse unit rows, in the data's units.
+    explained_variance, explained_variance_ratio : ndarray of shape (n_components,)
+        Adjusted: what each component's scores add to the earlier ones.
+    center : array of shape (n_features,)
+    scores : array of shape (n_samples, n_components)
+    score_distances, orthogonal_distances : arrays of shape (n_samples,)
+        How far each row lies along the components, and from them.
+    scaled : bool
+        Whether the components were sought among correlations.
+    rho : float or None
+        With method="sdp", the spike's strength as given or estimated.
+    weights, outlier_rows, row_scores, method, bounds
+        As in `SparseMeanResult`.
+    """
+
+    components: Any
+    explained_variance: np.ndarray
+    explained_variance_ratio: np.ndarray
+    center: Any
+    scores: Any
+    score_distances: Any
+    orthogonal_distances: Any
+    row_scores: Any
+    scaled: bool
+    rho: float | None
+
+    def _facts(self) -> dict[str, object]:
+        pairs = zip(np.asarray(self.components), self.explained_variance_ratio, strict=True)
+        return {
+            f"PC{number} ({share:.1%})": self._names(
+                np.argsort(-np.abs(row))[: np.count_nonzero(row)]
+            )
+            for number, (row, share) in enumerate(pairs, 1)
+        } | super()._facts()
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class SpikeResult(_Weighted):
+    """The result of `detect_spike`.
+
+    Attributes
+    ----------
+    detected : bool
+    p_value : float
+        NaN under the printed rule, which has none.
+    statistic : float
+        For "count", the rows far out along `direction`, less those that chance and the adversary
+        explain. For "sdp", a lower bound on program (11).
+    direction : array of shape (n_features,)
+        The likeliest spike, also when none is detected.
+    assumptions : str
+        What the p-value rests on.
+    rho : float or None
+        Under the printed rule, the strength as given or estimated.
+    weights, outlier_rows, method, bounds
+        As in `SparseMeanResult`.
+    """
+
+    detected: bool
+    p_value: float
+    statistic: float
+    direction: Any
+    assumptions: str
+    rho: float | None
+
+    def _facts(self) -> dict[str, object]:
+        return {
+            "detected": self.detected,
+            "p-value": f"{self.p_value:.3g}",
+            "direction": self._names(np.flatnonzero(self.direction)),
+            **super()._facts(),
+            "assumptions": self.assumptions,
+        }
