@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from unmar._sparse.results import SparseMeanResult as SparseMeanResult
     from unmar._sparse.results import SparsePCAResult as SparsePCAResult
     from unmar._sparse.results import SpikeResult as SpikeResult
+    from unmar._video.separate import Separation as Separation
+    from unmar._video.separate import separate as separate
 
 # Names load on first use, so that the command line starts without NumPy.
 _HOMES = {
@@ -35,6 +37,8 @@ _HOMES = {
     "InputError": "_errors",
     "PCPResult": "_lowrank.pcp",
     "pcp": "_lowrank.pcp",
+    "Separation": "_video.separate",
+    "separate": "_video.separate",
     "SparseMeanResult": "_sparse.results",
     "SparsePCAResult": "_sparse.results",
     "SpikeResult": "_sparse.results",

@@ -1,18 +1,25 @@
 """`unmar demo`: the main job on generated data whose faults are known."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
 
 from unmar._cli import table_files
 from unmar._cli.run import Run
 from unmar._cli.tables import finish
+from unmar._cli.video import NAMES, separate_into
+from unmar._io.frames import open_clip
 from unmar._io.models import SavedModel
 from unmar._lowrank.decompose import decompose
 from unmar._report.findings import Findings
-from unmar.datasets import make_sensor_table
+from unmar.datasets import make_scene, make_sensor_table
 
 
-def run_demo(output: Path, force: bool) -> None:
+def run_demo(output: Path, force: bool, video: bool) -> None:
+    if video:
+        clip = replace(open_clip(make_scene().frames), name="a generated street")
+        separate_into(Run("demo", output, force, NAMES), clip, "video")
+        return
     run = Run("demo", output, force, [*table_files.NAMES, "model.json", "sensors.csv"])
     problem = make_sensor_table()
     saved_table = io.BytesIO(problem.data.to_csv().encode())

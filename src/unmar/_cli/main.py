@@ -68,6 +68,37 @@ def apply(**flags: Any) -> None:
     run_apply(**flags)
 
 
+@cli.command()
+@click.argument("source", metavar="INPUT")
+@options.output()
+@click.option(
+    "--start", type=float, help="Where to begin: seconds in a video, or an image's position from 0."
+)
+@click.option("--stop", type=float, help="Where to end, likewise.")
+@click.option(
+    "--scale",
+    type=float,
+    default=1.0,
+    show_default=True,
+    help="Shrink the frames by this factor first.",
+)
+@click.option(
+    "--kind",
+    type=click.Choice(["auto", "video", "stack"]),
+    default="auto",
+    show_default=True,
+    help="A stack is a set of views in no order.",
+)
+def video(**flags: Any) -> None:
+    """Split a video into background and foreground, or repair a stack of images.
+
+    INPUT is a video, a folder of images, a multi-page TIFF, or an NPY, NPZ or MAT file.
+    """
+    from unmar._cli.video import run_video
+
+    run_video(**flags)
+
+
 @cli.command("sparse-mean")
 @options.sparse("filter", "sdp", "threshold")
 @click.option(
@@ -124,6 +155,7 @@ def reproduce(**flags: Any) -> None:
 
 @cli.command()
 @options.output("unmar-demo")
+@click.option("--video", is_flag=True, help="Separate a generated street scene instead.")
 def demo(**flags: Any) -> None:
     """Clean a generated sensor table and write its report."""
     from unmar._cli.demo import run_demo

@@ -91,9 +91,12 @@ class Run:
 
     @contextmanager
     def results(self, finding: list[str]) -> Iterator[Path]:
-        """Yield the folder to write to, then state the finding and where the report is."""
+        """Yield the folder to write to, then state the finding and where the report is.
+
+        The lines of `finding` may be added while writing.
+        """
         self.summary |= {"finding": finding, "notes": self.notes, "warnings": self.cautions}
-        with self.working("Writing"), self.folder.writing(self.summary) as draft:
+        with self.folder.writing(self.summary) as draft:
             yield draft
         self.say("")
         for number, line in enumerate(finding):

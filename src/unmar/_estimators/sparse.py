@@ -58,7 +58,9 @@ class RobustSparseMean(_SparseEstimator):
         """Estimate the mean. `y` is ignored."""
         matrix, labels = validated(self, X, reset=True)
         reference = reference_vector(self.reference, labels, matrix.shape[1])
-        result = sparse_mean(matrix, **self._options() | {"reference": reference})
+        options = self._options()
+        options["reference"] = reference
+        result = sparse_mean(matrix, **options)
         self._adopt(result, "mean", "support", "z_scores")
         return self
 

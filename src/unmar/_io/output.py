@@ -43,6 +43,8 @@ class ResultFolder:
         )
         if path.exists() and not path.is_dir():
             raise InputError(f"{path} is a file: give -o a folder.")
+        if path.exists() and any(path.samefile(item) for item in self._inputs):
+            raise InputError(f"{path} is the input: give -o another folder.")
         self._earlier = _earlier_results(path)
         self._check({*names, SUMMARY})
 

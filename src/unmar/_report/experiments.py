@@ -147,7 +147,7 @@ def detection_power(full: bool) -> Rows:
 
 
 def recovery_loss(full: bool) -> Rows:
-    def measure(rho: float, **options: Any) -> float:
+    def measure(rho: float, /, **options: Any) -> float:
         def one(problem: Any) -> float:
             return loss(sparse_pca(problem.data, 5, **options).components[0], problem.truth[0])
 

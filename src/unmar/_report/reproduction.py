@@ -65,8 +65,9 @@ CLAIMS = (
           "L to 1e-5."),
     Claim(experiments.phase_diagram, _phases, "Where recovery holds",
           "Candes and others: a sharp border between success (L to 1e-3) and failure."),
-    Claim(experiments.mean_error, _lines("error of the mean", 1), "Mean error against contamination",
-          "Li, Theorem 2.1: the error grows like eps sqrt(log 1/eps). The worst of three clusters."),
+    Claim(experiments.mean_error, _lines("error", 1), "Mean error against contamination",
+          "Li, Theorem 2.1: the error grows like eps sqrt(log 1/eps). The worst of three "
+          "clusters."),
     Claim(experiments.rows_against_d, _lines("rows", 1, log=True), "Rows needed against d",
           "Li: the rows needed grow like log d. These are the rows at which the filter finds most "
           "of a 5-sparse cluster at distance 4."),

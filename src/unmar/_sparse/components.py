@@ -52,7 +52,8 @@ def fit_components(
         sample.z[part] = (values if (sample.coverage[part] == 1).all() else np.nan_to_num(values)).T
     raw_gain = np.where(varies, spread / (spread[varies].max() if varies.any() else 1), 0)
 
-    vectors, known, standardised = [], [], scale is True
+    known: list[np.ndarray] = []
+    vectors, standardised = [], scale is True
     for number in range(count):
         view = View(sample.z, weights, known)
         if number == 0 and scale == "auto" and not sample.uniform:
@@ -66,7 +67,7 @@ def fit_components(
         project(sample.matrix, centre, found)[weights > 0]
         * np.sqrt(weights[weights > 0] / weights.sum())[:, None]
     )
-    variance = np.square(np.linalg.qr(rows, mode="r").diagonal())
+    variance = np.square(np.linalg.qr(rows)[1].diagonal())
     return Components(
         centre, found, variance, float(spread @ spread), spread if standardised else None
     )

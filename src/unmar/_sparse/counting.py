@@ -20,7 +20,10 @@ _CUTS = {1.5: 0.5, 1.0: 0.1, 2.0: 0.2, 2.5: 0.1, 3.5: 0.1}
 
 _PROOF_RISK = 1e-4
 
-_EXACT = "Without a spike the good rows are independent N(0, I). The data agree with that, and were not rescaled."
+_EXACT = (
+    "Without a spike the good rows are independent N(0, I). The data agree with that, and "
+    "were not rescaled."
+)
 _ESTIMATED = (
     "Without a spike the good rows are independent Gaussians with uncorrelated columns. {} "
     "estimated from the data and taken as known, so the p-value is approximate."
@@ -61,13 +64,8 @@ def choose_null(sample: Sample, weights: np.ndarray, contamination: float) -> Nu
         words = _EXACT if not centre.any() else _ESTIMATED.format("Centres were")
         return Null(centre, np.ones(len(scale)), words)
     what = "one common scale" if pooled else "each column's scale"
-    return Null(
-        centre,
-        scale,
-        _ESTIMATED.format(
-            f"{'Centres and ' * bool(centre.any())}{what} {'were' if centre.any() else 'was'}".capitalize()
-        ),
-    )
+    what = f"Centres and {what} were" if centre.any() else f"{what.capitalize()} was"
+    return Null(centre, scale, _ESTIMATED.format(what))
 
 
 def count_test(
@@ -85,7 +83,7 @@ def count_test(
     """
     everyone, bad = np.ones(len(matrix), bool), int(contamination * len(matrix) + 1e-9)
     p_value, statistic = _count(matrix, null, direction, k, everyone, bad)
-    far, proved = _provably_bad(matrix, null, suspects, k or np.count_nonzero(direction), k)
+    far, proved = _provably_bad(matrix, null, suspects, k or int(np.count_nonzero(direction)), k)
     if 0 < proved <= bad:
         without, count = _count(matrix, null, direction, k, ~far, bad - proved)
         if max(without, 10 * _PROOF_RISK) < p_value:
@@ -120,7 +118,7 @@ def _standard(matrix: np.ndarray, null: Null, features: np.ndarray) -> np.ndarra
 
 
 def _log_vectors(d: int, size: int, k: int | None) -> float:
-    """The log of the number of directions of this size, over their share of the false-alarm rate."""
+    """The log of the number of such directions, over their share of the false-alarm rate."""
     share = 1 / (size * (size + 1)) if k is None else 0.7 if size == k else 0.3 / k
     return float(log_choose(d, size) + (size - 1) * np.log(2) - np.log(share))
 
@@ -130,7 +128,7 @@ def _count(
 ) -> tuple[float, float]:
     """Count among `rows`, of which `bad` may be bad. Shorter vectors suit an uneven spike."""
     n, d = matrix.shape
-    longest = np.count_nonzero(direction)
+    longest = int(np.count_nonzero(direction))
     best = (0.0, -np.inf)
     for size in range(1, longest + 1) if longest <= 50 else {*range(1, 51), longest}:
         support = largest(np.abs(direction), size)
@@ -139,7 +137,7 @@ def _count(
         ) / np.sqrt(size)
         vectors = _log_vectors(d, size, k)
         for cut, weight in _CUTS.items():
-            count, chance = np.count_nonzero(sizes > cut) - bad, 2 * ndtr(-cut)
+            count, chance = int(np.count_nonzero(sizes > cut)) - bad, 2 * ndtr(-cut)
             log_p = _log_binomial_tail(count, n, chance) + vectors - np.log(weight)
             best = (log_p, count - n * chance) if log_p < best[0] or best[1] == -np.inf else best
     return float(np.exp(min(best[0], 0.0))), float(best[1] if longest else 0)

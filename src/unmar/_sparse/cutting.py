@@ -42,7 +42,7 @@ class OracleAnswer(Summarised):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class CuttingPlaneResult(Summarised):
-    """The weights with the smallest norm seen. "infeasible" means that the cuts left none to try."""
+    """The weights with the smallest norm seen. "infeasible": the cuts left none to try."""
 
     weights: np.ndarray
     norm: Bounds
@@ -100,11 +100,11 @@ def cutting_plane(
 ) -> CuttingPlaneResult:
     """Find weights that the oracle accepts, by Kelley's method on its hyperplanes.
 
-    A linear program finds the lowest level of the norm that the cuts allow. The next query lies
-    between its solution and the best weights so far, which keeps the method from zigzagging.
+    A linear program finds the weights that lie deepest inside all the cuts. After progress, the
+    next query lies halfway to them, which keeps the method from zigzagging.
     """
     matrix = complete_rows(X)
-    n, level = len(matrix), _threshold(threshold, contamination)
+    n = len(matrix)
     cap, weights = weight_cap(n, contamination), np.full(n, 1 / n)
     cuts, limits = [], []
     best: tuple[np.ndarray, Bounds] | None = None
@@ -112,19 +112,20 @@ def cutting_plane(
         answer = separation_oracle(matrix, weights, k, contamination, threshold=threshold)
         if answer.coefficients is None:
             return CuttingPlaneResult(weights, answer.norm, "accepted", count)
-        if best is None or answer.norm.upper < best[1].upper:
+        progress = best is None or answer.norm.upper < best[1].upper
+        if best is None or progress:
             best = weights, answer.norm
-        # In units of the cap: sign (sum z_i q_i - 1) <= the level, which is the last variable.
-        cuts.append(np.append(answer.coefficients * cap, -1))
-        limits.append(answer.norm.sign)
+        # In units of the cap: l(z) <= t times the norm, where t is the last variable.
+        cuts.append(np.append(answer.coefficients * cap, -answer.norm.lower))
+        limits.append(answer.norm.sign + answer.norm.lower)
         lowest = linprog(
             np.append(np.zeros(n), 1), cuts, limits, [np.append(np.ones(n), 0)], [1 / cap],
             bounds=[(0, 1)] * n + [(None, None)], method="highs",
         )  # fmt: skip
-        # A cut holds the centre fixed, so it says little about weights far from its own.
-        if not lowest.success or (lowest.fun > level and lowest.fun > 0.99 * best[1].lower):
+        if not lowest.success or lowest.fun > -_TOL:
             return CuttingPlaneResult(*best, "infeasible", count + 1)
         vertex = np.clip(lowest.x[:n], 0, 1)
-        weights = (best[0] + vertex / vertex.sum()) / 2
+        vertex /= vertex.sum()
+        weights = (weights + vertex) / 2 if progress else vertex
     assert best is not None
     return CuttingPlaneResult(*best, "max_cuts", max_cuts)

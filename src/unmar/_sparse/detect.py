@@ -71,7 +71,7 @@ def detect_spike(
         assumptions = "Without a spike the good rows are independent N(0, I)."
         if settings.printed:
             # An estimate from pure noise is no spike's strength, so it is held above that level.
-            least = 2 * (null_level(*matrix.shape, settings.k) - 1)
+            least = 2 * (null_level(len(matrix), matrix.shape[1], settings.k) - 1)
             rho = rho or max(estimate_rho(request), least)
             p_value, detected = np.nan, statistic >= rho / 2
             assumptions += " The printed rule has no p-value and no set false-alarm rate."

@@ -56,8 +56,10 @@ class View:
         return self.residual(loadings.astype(np.float32) @ rows)
 
     def covariances(self, residuals: np.ndarray) -> np.ndarray:
-        """The covariance of every feature with a residual vector, or with each column of several."""
-        return np.asarray(((self.z @ (residuals.T * self.p).T.astype(np.float32)).T * self.gain).T)
+        """The covariance of every feature with a residual vector, or with several."""
+        products = (residuals.T * self.p).astype(np.float32) @ self.z.T
+        products *= self.gain.astype(np.float32)
+        return np.asarray(products.T)
 
     def top(self, features: np.ndarray) -> tuple[np.ndarray, float]:
         """The direction of most variance on these features, and that variance."""
@@ -72,7 +74,7 @@ class View:
         """The scores and variances of leading components, by subspace iteration from `start`."""
         scores = self.residual(start)
         for _ in range(steps):
-            directions = orthonormal(unit(self.covariances(scores)))
+            directions = orthonormal(unit(self.covariances(scores).astype(float)))
             scores = self.residual(self.z.T @ (directions * self.gain[:, None]).astype(np.float32))
             values, rotation = np.linalg.eigh((scores.T * self.p) @ scores)
             scores = scores @ rotation[:, ::-1]
@@ -126,13 +128,16 @@ def leading(view: View, k: int, seeds: np.ndarray) -> tuple[np.ndarray, float]:
     floor = float(np.median((view.variance * view.gain**2)[view.variance > 0]))
     block = view.covariances(view.columns(seeds))
     block[seeds, np.arange(len(seeds))] -= 0.9 * floor
-    sizes = np.ascontiguousarray(np.square(block).T)
-    partners = np.argpartition(-sizes, start_k - 1, axis=1)[:, :start_k]
-    best = largest(np.take_along_axis(sizes, partners, axis=1).sum(axis=1), max(300 // start_k, 3))
+    partners = np.array([largest(np.abs(column), start_k) for column in block.T])
+    best = largest(
+        np.square(np.take_along_axis(block.T, partners, axis=1)).sum(axis=1), max(300 // start_k, 3)
+    )
     pool = np.union1d(seeds, partners[best])
     rows = view.columns(pool) * view.root[:, None]
     direction = np.zeros(len(view.z))
-    direction[pool] = truncated_power(rows.T @ rows, block[pool], start_k, 0.8 * floor)
+    direction[pool] = truncated_power(
+        rows.T @ rows, block[pool].astype(float), start_k, 0.8 * floor
+    )
     return polish(view, direction, k, floor)
 
 

@@ -52,7 +52,7 @@ def loss(u: Any, v: Any) -> float:
     second = unit(as_vector("v", v, len(first)))
     if not (first.any() and second.any()):
         raise InputError("A zero vector has no direction: pass nonzero vectors.")
-    return float(min(np.linalg.norm(first - (first @ second) * second), 1.0))
+    return min(float(np.linalg.norm(first - (first @ second) * second)), 1.0)
 
 
 def truncated_power(matrix: np.ndarray, starts: np.ndarray, count: int, shift: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The corruption model of Li (2017): an adversary sees the sample and replaces a share of its rows."""
+"""The corruption model of Li (2017): an adversary sees the sample and replaces some rows."""
 
 from dataclasses import dataclass
 

@@ -1,0 +1,1 @@
+"""Background and foreground of video and image stacks."""

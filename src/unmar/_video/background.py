@@ -1,0 +1,275 @@
+"""The low-rank background of one window of frames.
+
+The background is curves @ images. The curves over time follow light and exposure, and come from
+`decompose` on a sample of the pixels. Each pixel is then regressed on them, over the frames in
+which it is not masked. Masks and fit improve each other for a few rounds, on a sample of frames.
+"""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unmar._errors import ConvergenceWarning, DataWarning
+from unmar._linalg.factor import gram_svd
+from unmar._linalg.robust import column_median
+from unmar._lowrank.decompose import decompose
+from unmar._lowrank.pcp import pcp
+from unmar._video import masks as spatial
+
+_MASK_PIXELS = 130_000
+_SAMPLE_FRAMES = 64
+_SAMPLE_CELLS = 2500
+_RANK = 4
+_ROUNDS = 3
+_NOISE_FACTOR = 3.0
+_LEAST_CONTRAST = 0.06
+_CHUNK = 2**13
+
+Map = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Background:
+    """`images` has shape (rank, height, width, channels)."""
+
+    curves: np.ndarray
+    images: np.ndarray
+
+
+@dataclass(frozen=True)
+class Window:
+    """The background at full size, and what masks are made from at a reduced size."""
+
+    background: Background
+    small: np.ndarray
+    """The reduced frames: time, channels, height, width."""
+    small_images: np.ndarray
+    noise: np.ndarray
+    contrast: np.ndarray
+    step: int
+
+    def small_background(self, frame: int) -> np.ndarray:
+        return np.tensordot(self.background.curves[frame], self.small_images, 1)
+
+    def evidence(self, frame: int) -> np.ndarray:
+        """The residual over the least that counts: above the noise, and visible in the scene."""
+        size = spatial.difference(self.small[frame] - self.small_background(frame))
+        return np.asarray(
+            size / np.maximum(_NOISE_FACTOR * self.noise, _LEAST_CONTRAST * self.contrast[frame])
+        )
+
+
+def enlarge(mask: np.ndarray, step: int, shape: tuple[int, ...]) -> np.ndarray:
+    """A reduced mask at full size."""
+    return mask if step == 1 else mask.repeat(step, 0).repeat(step, 1)[: shape[0], : shape[1]]
+
+
+def _reduce(pixels: np.ndarray, step: int) -> np.ndarray:
+    """Average squares of pixels, and put channels first. Integers stay as compact as they were."""
+    if step > 1:
+        total = np.pad(pixels, [(0, -size % step) for size in pixels.shape[:2]] + [(0, 0)], "edge")
+        total = sum((total[i::step] for i in range(1, step)), total[::step].astype(np.float32))
+        total = sum((total[:, i::step] for i in range(1, step)), total[:, ::step]) / step**2
+        pixels = (
+            total
+            if pixels.dtype.itemsize > 2
+            else (total + 0.5 * (pixels.dtype.kind != "f")).astype(pixels.dtype)
+        )
+    return np.moveaxis(pixels if pixels.dtype.itemsize <= 2 else pixels.astype(np.float32), 2, 0)
+
+
+def fit_window(frames: Sequence[np.ndarray], stack: bool, parallel: Map) -> Window:
+    """Fit frames of shape (height, width, channels). `parallel` maps a function on all cores."""
+    shape = frames[0].shape
+    step = int(np.ceil(np.sqrt(shape[0] * shape[1] / _MASK_PIXELS)))
+    small = np.array(list(parallel(lambda pixels: _reduce(pixels, step), frames)))
+    if stack:
+        return _fit_stack(frames, small, step)
+    rng = np.random.default_rng(0)
+    count = min(len(frames), _SAMPLE_FRAMES)
+    picked = (
+        (np.arange(count) + rng.random(count) * (count < len(frames))) * len(frames) / count
+    ).astype(int)
+    picked = np.unique(picked)
+    cells = np.sort(rng.choice(small[0].size, min(_SAMPLE_CELLS, small[0].size), replace=False))
+    thumbnail, sample = small.reshape(len(small), -1)[:, cells].astype(float), small[picked]
+    grain = 0.4 if frames[0].dtype.kind != "f" else 1e-6 * float(np.abs(thumbnail).max()) + 1e-30
+
+    curves, ridge = _curves(thumbnail, grain)
+    trusted, revealed = None, np.zeros(sample[:, 0].shape, bool)
+    images = _first_images(sample, curves[picked], ridge, grain, parallel)
+    for _ in range(_ROUNDS):
+        window = _window(small, curves, images, picked, trusted, grain, step, parallel)
+        covered, ghosts = map(
+            np.array, zip(*parallel(lambda t, w=window: _look(w, t), picked), strict=True)
+        )
+        # Where a ghost is seen often enough, those frames alone show the true background.
+        revealed |= ghosts
+        haunted = revealed.sum(axis=0) >= max(2, 0.03 * len(picked))
+        revealed &= haunted
+        trusted = np.where(
+            spatial.grow(ghosts.any(axis=0) & haunted, 2), spatial.grow(revealed, 2), ~covered
+        )
+        images = _regress(sample, curves[picked], ridge, trusted, parallel)
+    window = _window(small, curves, images, picked, trusted, grain, step, parallel)
+    if step == 1:
+        return window
+    assert trusted is not None
+    whole = np.array([np.moveaxis(frames[t], 2, 0) for t in picked])
+    trusted = np.array([enlarge(mask, step, shape) for mask in trusted])
+    images = np.moveaxis(_regress(whole, curves[picked], ridge, trusted, parallel), 1, 3)
+    return replace(window, background=Background(curves, np.ascontiguousarray(images)))
+
+
+def _look(window: Window, frame: int) -> tuple[np.ndarray, np.ndarray]:
+    mask = spatial.mask_of(window.evidence(frame))
+    seen = window.small[frame].astype(np.float32)
+    return spatial.grow(mask, 3), spatial.ghosts(mask, seen, window.small_background(frame))
+
+
+def _curves(thumbnail: np.ndarray, grain: float) -> tuple[np.ndarray, np.ndarray]:
+    """Curves of mean square 1, strongest first, and the prior precision of each one's weight.
+
+    A curve must move much of the picture: one that moves a patch is an object.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", DataWarning)
+        fit = decompose(thumbnail.T, rank=min(_RANK, min(thumbnail.shape) // 3), max_iter=30)
+    low = fit.low_rank[~fit.outlier_rows] / np.sqrt(len(thumbnail))
+    weights, values, curves = (part[..., : _RANK + 1] for part in _svd(low))
+    typical = np.quantile(np.abs(weights), 0.7, axis=0) * values
+    noise = max(float(np.median(fit.noise_std)), grain)
+    keep = typical > 0.5 * noise
+    keep[0] = True
+    ridge = np.square(noise / np.maximum(typical, grain)) * np.arange(len(keep)).clip(0, 1)
+    return (curves[:, keep] * np.sqrt(len(thumbnail))).astype(np.float32), ridge[keep] + 1e-6
+
+
+def _svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    return left, values, right.T
+
+
+def _solve(
+    values: np.ndarray, curves: np.ndarray, ridge: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Regress `values` (time, channels, pixels) with weights; return (rank, channels, pixels)."""
+    rank = curves.shape[1]
+    pairs = (curves[:, :, None] * curves[:, None, :]).reshape(len(curves), -1).astype(float)
+    normal = (pairs.T @ weights).reshape(rank, rank, -1) + np.diag(ridge)[..., None]
+    right = np.tensordot(curves.T, values * weights[:, None], 1).astype(float)
+    for i in range(rank):  # Gauss-Jordan, for all pixels at once
+        right[i] /= normal[i, i]
+        normal[i] /= normal[i, i].copy()
+        for j in set(range(rank)) - {i}:
+            right[j] -= normal[j, i] * right[i]
+            normal[j] -= normal[j, i] * normal[i]
+    return np.asarray(right, np.float32)
+
+
+def _by_chunks(
+    work: Callable[[np.ndarray, slice], np.ndarray], frames: np.ndarray, parallel: Map
+) -> np.ndarray:
+    flat = frames.reshape(*frames.shape[:2], -1)
+    parts = [slice(start, start + _CHUNK) for start in range(0, flat.shape[2], _CHUNK)]
+    done = parallel(lambda part: work(flat[:, :, part].astype(np.float32), part), parts)
+    return np.concatenate(list(done), axis=2).reshape(-1, *frames.shape[1:])
+
+
+def _first_images(
+    sample: np.ndarray, curves: np.ndarray, ridge: np.ndarray, grain: float, parallel: Map
+) -> np.ndarray:
+    """With no masks yet: the median under the first curve, then reweighted least squares."""
+    gain = np.where(np.abs(curves[:, 0]) > 1e-3, curves[:, 0], 1e-3)[:, None, None]
+
+    def work(values: np.ndarray, part: slice) -> np.ndarray:
+        fit = gain * column_median((values / gain).reshape(len(values), -1)).reshape(
+            values.shape[1:]
+        )
+        for _ in range(1 if curves.shape[1] == 1 else 4):
+            sizes = np.abs(values - fit).mean(axis=1)
+            usual = 3 * np.maximum(column_median(sizes), np.float32(grain))
+            images = _solve(
+                values, curves, ridge, 1 / np.square(1 + np.square(np.minimum(sizes / usual, 30)))
+            )
+            fit = np.tensordot(curves, images, 1)
+        return images
+
+    return _by_chunks(work, sample, parallel)
+
+
+def _regress(
+    sample: np.ndarray, curves: np.ndarray, ridge: np.ndarray, trusted: np.ndarray, parallel: Map
+) -> np.ndarray:
+    flat = trusted.reshape(len(trusted), -1)
+
+    def work(values: np.ndarray, part: slice) -> np.ndarray:
+        weights = flat[:, part] | ~flat[:, part].any(axis=0)  # a pixel never seen takes all frames
+        return _solve(values, curves, ridge, weights.astype(np.float32))
+
+    return _by_chunks(work, sample, parallel)
+
+
+def _window(
+    small: np.ndarray,
+    curves: np.ndarray,
+    images: np.ndarray,
+    picked: np.ndarray,
+    trusted: np.ndarray | None,
+    grain: float,
+    step: int,
+    parallel: Map,
+) -> Window:
+    """Measure each pixel's noise, which is high for leaves or water, and each frame's contrast."""
+    sizes = np.array(
+        list(
+            parallel(
+                lambda t: spatial.difference(small[t] - np.tensordot(curves[t], images, 1)), picked
+            )
+        )
+    )
+    overall = max(float(np.median(sizes[:, ::4, ::4])), grain)
+    if trusted is not None:
+        sizes[~trusted] = np.nan
+    own = np.nan_to_num(column_median(sizes.reshape(len(sizes), -1))).reshape(sizes.shape[1:])
+    noise = np.clip(own, overall, (3 if trusted is None else 10) * overall)
+    coarse = images.reshape(len(images), -1)[:, :: max(images[0].size // 1500, 1)]
+    low, high = np.quantile(curves @ coarse, [0.02, 0.98], axis=1)
+    background = Background(curves, np.ascontiguousarray(np.moveaxis(images, 1, 3)))
+    return Window(background, small, images, noise, (high - low).astype(np.float32), step)
+
+
+def _fit_stack(frames: Sequence[np.ndarray], small: np.ndarray, step: int) -> Window:
+    """Unrelated views, such as a face under many lights, need a higher rank: plain PCP finds it."""
+    matrix = np.array(frames, np.float32).reshape(len(frames), -1)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        low = pcp(matrix, tol=1e-3, max_iter=300).low_rank.astype(float)
+    values, curves = gram_svd(low @ low.T)
+    curves = curves[:, values > 1e-5 * values.max(initial=0)]
+    images = (curves.T @ low).astype(np.float32).reshape(-1, *frames[0].shape)
+    reduced = np.array([_reduce(image, step) for image in images]).reshape(-1, *small.shape[1:])
+    typical = float(np.abs(matrix[:, ::7] - low[:, ::7]).mean()) + 1e-30
+    contrast = np.ptp(np.quantile(low[:, ::7], [0.02, 0.98], axis=1), axis=0)
+    return Window(
+        Background(curves.astype(np.float32), images),
+        small,
+        reduced,
+        np.array(typical / 2),
+        contrast,
+        step,
+    )
+
+
+def looks_unordered(frames: Sequence[np.ndarray]) -> bool:
+    """Whether most of the picture changes from one image to the next, beyond noise and exposure."""
+    step = max(min(frames[0].shape[:2]) // 16, 1)
+    coarse = np.array(
+        [_reduce(frame.astype(np.float32), step).ravel() for frame in frames[:40]], float
+    )
+    coarse /= np.maximum(np.abs(coarse).mean(axis=1, keepdims=True), 1e-300)
+    changes = np.median(np.abs(np.diff(coarse, axis=0)), axis=1)
+    return bool(np.median(changes) > 0.1 * np.median(coarse.std(axis=1)) + 0.02)
