@@ -43,7 +43,7 @@ def separate_into(run: Run, clip: Clip, kind: str) -> None:
                 pictures = shade(item.frame.pixels), shade(background), item.mask[..., None]
                 found.add(item, *pictures[:2])
                 if movies:
-                    cut_out = pictures[0] * pictures[2]
+                    cut_out = _cut_out(pictures[0], item.mask)
                     beside = np.hstack([*pictures[:2], cut_out])
                     shown = (pictures[1], cut_out, beside, pictures[2] * np.uint8(255))
                     for movie, picture in zip(movies, shown, strict=True):
@@ -62,6 +62,13 @@ def separate_into(run: Run, clip: Clip, kind: str) -> None:
         ).save(folder / "background.png")
         write_csv(folder / "activity.csv", pd.DataFrame(found.columns()))
         found.page(run.notes, run.cautions).write(folder / "report.html")
+
+
+def _cut_out(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    rows, columns = np.nonzero(mask)
+    kept = np.zeros(pixels.shape, pixels.dtype)
+    kept[rows, columns] = pixels[rows, columns]
+    return kept
 
 
 def _open_movies(run: Run, folder: Path, first: list[Separated], files: ExitStack) -> list[Movie]:

@@ -62,14 +62,19 @@ class Page:
         ]
 
     def figure(
-        self, draw: Callable[[Any], object], caption: str, height: float = 4, panels: int = 1
+        self,
+        draw: Callable[[Any], object],
+        caption: str,
+        height: float = 4,
+        panels: int = 1,
+        photo: bool = False,
     ) -> None:
         """Add what `draw` puts on one axes, or on a row of `panels` axes."""
         figure = Figure(figsize=(10.4, height), layout="constrained")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             draw(figure.subplots(1, panels))
-            for form in "png", "jpeg":  # a busy picture is far smaller as JPEG
+            for form in ("png", "jpeg")[photo:]:  # a busy picture is far smaller as JPEG
                 picture = io.BytesIO()
                 figure.savefig(picture, format=form, dpi=130)
                 if picture.tell() < _LARGEST_PICTURE:

@@ -87,10 +87,7 @@ class VideoFindings:
             height, width = example[3].shape
             size = float(np.clip(3.4 * height / width, 1, 3.6)) + 0.4
             page.figure(
-                partial(self._draw, *example),
-                f"At {self._when(example[0])}.",
-                size,
-                3,
+                partial(self._draw, *example), f"At {self._when(example[0])}.", size, 3, photo=True
             )
         if notes:
             page.notes("Notes", notes)

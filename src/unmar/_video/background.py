@@ -25,7 +25,9 @@ _SAMPLE_CELLS = 2500
 _RANK = 4
 _ROUNDS = 3
 _NOISE_FACTOR = 3.0
-_LEAST_CONTRAST = 0.06
+_LEAST_CONTRAST = 0.08
+_SHADOW_WEIGHT = 0.4
+_SHAKE = 0.07
 _CHUNK = 2**13
 
 Map = Callable[..., Any]
@@ -56,10 +58,14 @@ class Window:
 
     def evidence(self, frame: int) -> np.ndarray:
         """The residual over the least that counts: above the noise, and visible in the scene."""
-        size = spatial.difference(self.small[frame] - self.small_background(frame))
-        return np.asarray(
-            size / np.maximum(_NOISE_FACTOR * self.noise, _LEAST_CONTRAST * self.contrast[frame])
-        )
+        background = self.small_background(frame)
+        residual = self.small[frame] - background
+        size = spatial.difference(residual)
+        size[spatial.in_shadow(size, residual, background)] *= _SHADOW_WEIGHT
+        # A frame that fits worse than most, as in a swing of exposure, shows it everywhere.
+        overall = _NOISE_FACTOR * float(np.quantile(size[::4, ::4], 0.4))
+        least = max(_LEAST_CONTRAST * float(self.contrast[frame]), overall)
+        return np.asarray(size / np.maximum(_NOISE_FACTOR * self.noise, least))
 
 
 def enlarge(mask: np.ndarray, step: int, shape: tuple[int, ...]) -> np.ndarray:
@@ -70,9 +76,16 @@ def enlarge(mask: np.ndarray, step: int, shape: tuple[int, ...]) -> np.ndarray:
 def _reduce(pixels: np.ndarray, step: int) -> np.ndarray:
     """Average squares of pixels, and put channels first. Integers stay as compact as they were."""
     if step > 1:
-        total = np.pad(pixels, [(0, -size % step) for size in pixels.shape[:2]] + [(0, 0)], "edge")
+        short = [(0, -size % step) for size in pixels.shape[:2]]
+        total = np.pad(pixels, [*short, (0, 0)], "edge") if np.any(short) else pixels
         total = sum((total[i::step] for i in range(1, step)), total[::step].astype(np.float32))
-        total = sum((total[:, i::step] for i in range(1, step)), total[:, ::step]) / step**2
+        total = np.ascontiguousarray(np.moveaxis(total, 2, 0))
+        total = (
+            np.moveaxis(
+                sum((total[..., i::step] for i in range(1, step)), total[..., ::step]), 0, 2
+            )
+            / step**2
+        )
         pixels = (
             total
             if pixels.dtype.itemsize > 2
@@ -93,12 +106,14 @@ def fit_window(frames: Sequence[np.ndarray], stack: bool, parallel: Map) -> Wind
     picked = (
         (np.arange(count) + rng.random(count) * (count < len(frames))) * len(frames) / count
     ).astype(int)
-    picked = np.unique(picked)
     cells = np.sort(rng.choice(small[0].size, min(_SAMPLE_CELLS, small[0].size), replace=False))
-    thumbnail, sample = small.reshape(len(small), -1)[:, cells].astype(float), small[picked]
+    thumbnail = small.reshape(len(small), -1)[:, cells].astype(float)
     grain = 0.4 if frames[0].dtype.kind != "f" else 1e-6 * float(np.abs(thumbnail).max()) + 1e-30
 
-    curves, ridge = _curves(thumbnail, grain)
+    # Dither breaks the ties of flat, noise-free pictures. Frames in rare light must be sampled.
+    curves, ridge = _curves(thumbnail + grain / 2 * rng.standard_normal(thumbnail.shape), grain)
+    picked = np.union1d(picked, np.argsort(np.square(curves).sum(axis=1))[-6:])
+    sample = small[picked]
     trusted, revealed = None, np.zeros(sample[:, 0].shape, bool)
     images = _first_images(sample, curves[picked], ridge, grain, parallel)
     for _ in range(_ROUNDS):
@@ -143,7 +158,7 @@ def _curves(thumbnail: np.ndarray, grain: float) -> tuple[np.ndarray, np.ndarray
     weights, values, curves = (part[..., : _RANK + 1] for part in _svd(low))
     typical = np.quantile(np.abs(weights), 0.7, axis=0) * values
     noise = max(float(np.median(fit.noise_std)), grain)
-    keep = typical > 0.5 * noise
+    keep = typical * np.abs(curves).max(axis=0) * np.sqrt(len(curves)) > noise
     keep[0] = True
     ridge = np.square(noise / np.maximum(typical, grain)) * np.arange(len(keep)).clip(0, 1)
     return (curves[:, keep] * np.sqrt(len(thumbnail))).astype(np.float32), ridge[keep] + 1e-6
@@ -239,8 +254,12 @@ def _window(
     noise = np.clip(own, overall, (3 if trusted is None else 10) * overall)
     coarse = images.reshape(len(images), -1)[:, :: max(images[0].size // 1500, 1)]
     low, high = np.quantile(curves @ coarse, [0.02, 0.98], axis=1)
+    # A flat scene has little range, and the eye goes by its brightness; an offset must not count.
+    contrast = np.clip(high, high - low, 6 * (high - low))
+    # A camera that shakes by part of a pixel makes every sharp edge flicker.
+    noise = np.maximum(noise, _SHAKE * spatial.edges(images[0]) / len(images[0]))
     background = Background(curves, np.ascontiguousarray(np.moveaxis(images, 1, 3)))
-    return Window(background, small, images, noise, (high - low).astype(np.float32), step)
+    return Window(background, small, images, noise, contrast, step)
 
 
 def _fit_stack(frames: Sequence[np.ndarray], small: np.ndarray, step: int) -> Window:
@@ -252,7 +271,9 @@ def _fit_stack(frames: Sequence[np.ndarray], small: np.ndarray, step: int) -> Wi
     curves = curves[:, values > 1e-5 * values.max(initial=0)]
     images = (curves.T @ low).astype(np.float32).reshape(-1, *frames[0].shape)
     reduced = np.array([_reduce(image, step) for image in images]).reshape(-1, *small.shape[1:])
-    typical = float(np.abs(matrix[:, ::7] - low[:, ::7]).mean()) + 1e-30
+    typical = (
+        float(np.abs(matrix[:, ::7] - low[:, ::7]).mean()) + 3e-3 * float(np.abs(low).max()) + 1e-30
+    )
     contrast = np.ptp(np.quantile(low[:, ::7], [0.02, 0.98], axis=1), axis=0)
     return Window(
         Background(curves.astype(np.float32), images),

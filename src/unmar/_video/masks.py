@@ -3,17 +3,46 @@
 import numpy as np
 from scipy import ndimage
 
-HIGH = 2.6
+HIGH = 3.0
 """A region is foreground where its evidence exceeds 1, if somewhere it exceeds this."""
-_EDGE = 0.45
+_EDGE = 0.4
+_DEEPEST_SHADOW = 0.45
+_SHADOW_EDGE = 0.16
 _CLOSING = 2
 _FEWEST_STRONG = 4
 
 
 def difference(residual: np.ndarray) -> np.ndarray:
     """The smoothed size of a residual of shape (channels, height, width)."""
-    size = np.abs(residual[0]) if len(residual) == 1 else np.sqrt(np.square(residual).mean(axis=0))
-    return np.asarray(ndimage.gaussian_filter(size, 0.8, radius=2))
+    size = (
+        np.abs(residual[0])
+        if len(residual) == 1
+        else np.sqrt(np.einsum("cij,cij->ij", residual, residual) / len(residual))
+    )
+    return _smooth(size)
+
+
+def _smooth(image: np.ndarray) -> np.ndarray:
+    """The 3 x 3 binomial filter."""
+    padded = np.pad(image, 1, "edge")
+    for _ in range(2):
+        padded = padded[1:] + padded[:-1]
+        padded = padded[:, 1:] + padded[:, :-1]
+    return np.asarray(padded / np.float32(16))
+
+
+def in_shadow(size: np.ndarray, residual: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """Where the frame is the background mildly dimmed, with soft edges and no change of colour.
+
+    An object of such a shade still has a sharp outline, which hole filling completes.
+    """
+    darker = _smooth(residual.mean(axis=0)) * np.float32(-1)
+    dimming = darker / np.maximum(background.mean(axis=0), np.float32(1e-30) + darker.clip(0))
+    return np.asarray(
+        (size < 1.15 * darker)
+        & (dimming < _DEEPEST_SHADOW)
+        & ~grow(edges(dimming[None]) > _SHADOW_EDGE, 1)
+    )
 
 
 def grow(mask: np.ndarray, steps: int) -> np.ndarray:
@@ -64,13 +93,14 @@ def ghosts(mask: np.ndarray, frame: np.ndarray, background: np.ndarray) -> np.nd
         return mask
     outline = mask & grow(~mask, 3)
     seen, held = (
-        np.bincount(regions[outline], _edges(image)[outline], count + 1)
+        np.bincount(regions[outline], edges(image)[outline], count + 1)
         for image in (frame, background)
     )
     return np.asarray((held > 1.5 * seen)[regions])
 
 
-def _edges(image: np.ndarray) -> np.ndarray:
+def edges(image: np.ndarray) -> np.ndarray:
+    """The size of the central differences, summed over the channels."""
     size = np.zeros(image.shape[1:], np.float32)
     size[1:-1] += np.abs(image[:, 2:] - image[:, :-2]).sum(axis=0)
     size[:, 1:-1] += np.abs(image[:, :, 2:] - image[:, :, :-2]).sum(axis=0)

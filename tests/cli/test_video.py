@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image
+
+import unmar
+from unmar.datasets import make_scene
+
+
+def test_videos_play_and_masks_are_lossless(unmar_cli):
+    frames = make_scene(20, 45, 61, n_objects=1, object_size=0.3).frames
+    np.save("in.npy", frames)
+    assert unmar_cli("video", "in.npy", "-o", "out")[0] == 0
+    for name in "background", "foreground", "side_by_side":
+        with av.open(f"out/{name}.mp4") as file:
+            codec = file.streams.video[0].codec_context
+            assert (codec.name, codec.pix_fmt, len(list(file.decode(video=0)))) == (
+                "h264",
+                "yuv420p",
+                20,
+            )
+    with av.open("out/masks.mkv") as file:
+        masks = np.array([frame.to_ndarray() for frame in file.decode(video=0)])
+    assert np.array_equal(masks, 255 * unmar.separate(frames).masks)
+    assert Image.open("out/background.png").size == (61, 45)
+    assert "Something moves" in Path("out/report.html").read_text()
+
+
+def test_a_stack_gives_repaired_images_under_their_own_names(unmar_cli, no_figures):
+    rng = np.random.default_rng(0)
+    shapes = np.kron(rng.random((3, 6, 6)), np.ones((5, 5)))
+    clean = np.tensordot(rng.dirichlet([0.5] * 3, 40), shapes, 1) * 200
+    Path("in").mkdir()
+    for number, image in enumerate(clean.round().astype(np.uint8)):
+        image[number % 25 :, number // 2 :][:4, :4] = 255
+        Image.fromarray(image).save(f"in/view{number}.pgm")
+    assert unmar_cli("video", "in", "-o", "out")[0] == 0
+    assert np.abs(np.array(Image.open("out/repaired/view7.png")) - clean[7]).max() < 10
+    assert np.array(Image.open("out/errors/view7.png"))[7:11, 3:7].min() > 40
+    assert unmar_cli("video", "in", "-o", "in", "--force")[0] == 1
