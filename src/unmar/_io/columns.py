@@ -174,7 +174,7 @@ def sort_columns(raw: Raw, reading: Reading) -> Sorted:
 
 def _is_wordy(column: pd.Series, missing: frozenset[str]) -> bool:
     """Whether a column is labels. A few words repeated among many numbers are not labels."""
-    sample = column.iloc[:: max(len(column) // 1000, 1)].dropna().tolist()
+    sample = column.sample(min(len(column), 1000), random_state=0).dropna().tolist()
     kinds = [
         classify(
             cell if isinstance(cell, int | float) or hasattr(cell, "isoformat") else str(cell),

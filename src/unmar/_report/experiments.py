@@ -84,12 +84,12 @@ def mean_error(full: bool) -> Rows:
 
 def _rows_needed(d: int, k: int, trials: int) -> int:
     """The fewest rows at which a sparse decoy can be told from noise well enough to remove it."""
-    n = 100
+    n = 60
     while n < 20_000:
         found = []
         for seed in range(trials):
             problem = make_sparse_mean(
-                n, d, k, adversary="off_support", strength=4, random_state=seed
+                n, d, k, adversary="off_support", strength=3.3, random_state=seed
             )
             flagged = sparse_mean(problem.data, k).outlier_rows
             found.append(flagged[problem.outlier_rows].mean() > 0.5)

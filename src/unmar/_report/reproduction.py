@@ -70,7 +70,7 @@ CLAIMS = (
           "clusters."),
     Claim(experiments.rows_against_d, _lines("rows", 1, log=True), "Rows needed against d",
           "Li: the rows needed grow like log d. These are the rows at which the filter finds most "
-          "of a 5-sparse cluster at distance 4."),
+          "of a 5-sparse cluster at distance 3.3."),
     Claim(experiments.rows_against_k, _lines("rows", 2, log=True), "Rows needed against k",
           "Li, Conjecture 1.1: an efficient method needs about k^2 log d rows, where k log d would "
           "do. An experiment can only illustrate that, and the growth slows as k nears sqrt(d)."),

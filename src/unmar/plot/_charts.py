@@ -100,7 +100,10 @@ def loadings(result: Any, ax: Axes | None = None, *, n_components: int = 4) -> A
     else:
         values = np.asarray(result.components)[:n_components]
         used = np.lexsort(-np.abs(values[::-1]))[: np.count_nonzero(values.any(axis=0))]
-        values, names = values[:, used], used if names is None else [names[int(j)] for j in used]
+        if len(used) <= 40:
+            values, names = values[:, used], used if names is None else [names[int(j)] for j in used]
+        else:  # too many to name: show where among the columns they lie
+            values = np.where(values == 0, np.nan, values)
         shares = result.explained_variance_ratio
         ax.set_ylabel("loading")
     count = values.shape[1]
@@ -112,12 +115,12 @@ def loadings(result: Any, ax: Axes | None = None, *, n_components: int = 4) -> A
         elif np.abs(np.diff(row)).mean() < 0.5 * np.abs(row - row.mean()).mean():
             ax.plot(row, linewidth=1.2, label=label)
         else:  # neighbouring columns are unrelated
-            ax.plot(row, ".", markersize=2 if count > 300 else 5, label=label)
+            ax.plot(row, ".", markersize=2 if np.isfinite(row).sum() > 300 else 5, label=label)
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.set_title("Loadings", loc="left")
     name_ticks(ax.xaxis, names, count, 40 if count <= 40 else 24)
     if len(values):
-        ax.legend(ncols=4, loc="lower right", bbox_to_anchor=(1, 1), frameon=False, markerscale=3)
+        ax.legend(ncols=4, loc="lower right", bbox_to_anchor=(1, 1), frameon=False, markerscale=2)
     return ax
 
 
@@ -190,7 +193,7 @@ def convergence(result: Any, ax: Axes | None = None) -> Axes:
     """The estimated gap at each iteration of `pcp` or `decompose`, and the final one."""
     ax = axes_or_new(ax)
     ended = result.convergence
-    history = np.maximum(ended.history, 1e-16)
+    history = np.maximum(ended.history, max(ended.gap / 10, 1e-16))
     ax.plot(np.arange(1, len(history) + 1), history, color=BLUE, linewidth=1, label="on the way")
     ax.plot(ended.n_iter, max(ended.gap, 1e-16), "o", color=RED, label=f"final: {ended.gap:.1e}")
     measure = "relative step" if isinstance(result, Decomposition) else "duality gap"
