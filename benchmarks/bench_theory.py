@@ -8,6 +8,7 @@ from benchmarks.common import header, row, timed
 from unmar import theory
 from unmar.datasets import make_sparse_spike
 
+COLUMNS = ("Program", "Our bounds", "Our time (s)", "SCS value", "SCS time (s)", "Speed-up")
 SCS = {"solver": "SCS", "eps": 1e-4}
 
 
@@ -25,17 +26,22 @@ def compare(name, ours, theirs=None):
     )
 
 
-def main():
-    header("Program", "Our bounds", "Our time (s)", "SCS value", "SCS time (s)", "Speed-up")
-    for d, k, rho in (100, 5, 2), (100, 5, 0), (1000, 10, 2):
-        X = make_sparse_spike(1000, d, k, rho=rho, adversary="none", random_state=100).data
+def norms():
+    header(*COLUMNS)
+    cases = [(100, 5, rho, seed) for rho in (2, 0) for seed in (100, 101, 102)]
+    for d, k, rho, seed in [*cases, (1000, 10, 2, 100)]:
+        X = make_sparse_spike(1000, d, k, rho=rho, adversary="none", random_state=seed).data
         M = X.T @ X / 1000 - np.eye(d)
         peer = (lambda M=M, k=k: referee.norm(M, k, **SCS)) if d == 100 else None
         compare(
-            f"X_k norm, d = {d}, {'spike' if rho else 'noise'}",
+            f"X_k norm, d = {d}, {'spike' if rho else 'noise'}, seed {seed}",
             lambda M=M, k=k: theory.xk_norm(M, k),
             peer,
         )
+
+
+def programs():
+    header(*COLUMNS)
     for n, d in (500, 40), (1000, 300):
         X = make_sparse_spike(n, d, 4, random_state=100).data
         compare(
@@ -48,3 +54,8 @@ def main():
             lambda X=X: unmar.sparse_pca(X, 4, method="sdp", rho=2).bounds,
             (lambda X=X: referee.weights_program(X, 4, 0.1, 2, **SCS)) if d == 40 else None,
         )
+
+
+def main():
+    norms()
+    programs()

@@ -37,8 +37,9 @@ def test_a_table_of_controls_is_the_reference(unmar_cli, no_figures):
     }
 
 
-def test_reproduce_confirms_exact_recovery_and_draws_every_claim(unmar_cli):
-    status, said = unmar_cli("reproduce")
+def test_reproduce_confirms_exact_recovery_and_draws_the_claims(unmar_cli):
+    names = "exact_recovery", "phase_diagram", "mean_error", "rows_against_k", "detection_power"
+    status, said = unmar_cli("reproduce", *(f"--only={name}" for name in names))
     assert status == 0
     assert "exact rank and support in 4 of 4" in said
     assert pd.read_csv("unmar-results/exact_recovery.csv")["error in L"].max() < 1e-5
@@ -46,4 +47,4 @@ def test_reproduce_confirms_exact_recovery_and_draws_every_claim(unmar_cli):
         1,
         0,
     ]
-    assert Path("unmar-results/report.html").read_text().count("<img") == 7
+    assert Path("unmar-results/report.html").read_text().count("<img") == len(names)

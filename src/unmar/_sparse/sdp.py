@@ -7,7 +7,7 @@ import numpy as np
 from unmar._sparse.bodies import SetW, SetX, clip_level, rebuild, top_eigenpairs, upper_bound
 from unmar._sparse.vectors import largest, truncated_power
 
-_RELAX = 1.6
+_RELAX = 1.8
 _CHECK_EVERY = 10
 _FLOOR = 1e-9
 
@@ -108,10 +108,10 @@ def _admm(body: SetX, matrix: np.ndarray, stop: Stop, best: Interval) -> None:
             if stop.met(best.lower, best.upper):
                 best.resume = point, multiplier, penalty
                 return
-            if iteration < 500 or iteration % 100 == 0:  # balance the relative residuals
+            if iteration < 500 or iteration % 100 == 0:  # keep the primal residual just ahead
                 primal = np.linalg.norm(spectral - point) * np.linalg.norm(multiplier)
                 dual = penalty * np.linalg.norm(point - previous) * np.linalg.norm(spectral)
-                penalty *= 2 if primal > 5 * dual else 0.5 if dual > 5 * primal else 1
+                penalty *= 2 if primal > 4 * dual else 0.5 if dual > primal else 1
 
 
 def _grow_working_set(body: SetX, matrix: np.ndarray, stop: Stop, best: Interval) -> None:

@@ -101,7 +101,10 @@ def loadings(result: Any, ax: Axes | None = None, *, n_components: int = 4) -> A
         values = np.asarray(result.components)[:n_components]
         used = np.lexsort(-np.abs(values[::-1]))[: np.count_nonzero(values.any(axis=0))]
         if len(used) <= 40:
-            values, names = values[:, used], used if names is None else [names[int(j)] for j in used]
+            values, names = (
+                values[:, used],
+                used if names is None else [names[int(j)] for j in used],
+            )
         else:  # too many to name: show where among the columns they lie
             values = np.where(values == 0, np.nan, values)
         shares = result.explained_variance_ratio
