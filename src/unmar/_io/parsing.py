@@ -49,9 +49,10 @@ def _parse(body: Path | bytes, dialect: Dialect, skip: int) -> pd.DataFrame:
     numbers = sorted(dialect.numbers)
     worded = sorted(set(range(dialect.width)) - dialect.numbers)
     # "NA" is a gap among numbers and a name among labels. Gaps by column cost time per column,
-    # and converters per row.
+    # and converters per row. pandas matches their output against the gaps too, so they add a
+    # space, which is stripped with the rest of a label's padding.
     typing: dict[str, Any] = {
-        "converters": dict.fromkeys(worded, str) or None,
+        "converters": dict.fromkeys(worded, " {}".format) or None,
         "na_values": dialect.gaps,
     }
     if worded and len(numbers) <= 100:

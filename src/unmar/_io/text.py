@@ -159,7 +159,7 @@ def _sniff_separator(head: list[bytes]) -> str:
 def _check_short_rows(raw: Raw, body: bytes, separator: str) -> None:
     """Rows of unequal length may have slipped: say so, or refuse where there is no telling."""
     last = raw.body.iloc[:, -1]
-    if not (last.isna() | (last == "")).any():
+    if not (last.isna() | last.isin(["", " "])).any():
         return
     rows = (item for item in _split(io.BytesIO(body), separator) if len(item[0]) > 1)
     lengths = [
