@@ -92,7 +92,8 @@ def _one(view: View, k: int | None, d: int, scan: bool) -> np.ndarray:
     floor = np.median(noise[noise > 0]) if noise.any() else 1.0
     direction = tries[int(np.argmax((np.array([t[1] for t in tries]) / floor - 1) / nulls))][0]
     for _ in range(10):  # keep the features that correlate with the score of the others
-        scores, spread = view.scores(direction), view.p @ np.square(view.scores(direction))
+        scores = view.scores(direction)
+        spread = view.p @ np.square(scores)
         cross = view.covariances(scores)
         rest = np.maximum(spread - 2 * direction * cross + direction**2 * noise, 1e-30)
         correlation = (cross - direction * noise) / np.sqrt(rest * np.maximum(noise, 1e-30))

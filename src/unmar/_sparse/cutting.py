@@ -16,7 +16,6 @@ from unmar._sparse.vectors import as_vector
 from unmar._sparse.weights import complete_rows, weight_cap
 from unmar._summary import Summarised
 
-_PRINTED_FACTOR = 20
 _TOL = 0.01
 
 
@@ -57,9 +56,14 @@ class CuttingPlaneResult(Summarised):
         }
 
 
+def printed_threshold(contamination: float) -> float:
+    """The level at which the paper's Algorithm 1 answers YES."""
+    return 20 * eta(contamination)
+
+
 def _threshold(threshold: float | None, contamination: float) -> float:
     if threshold is None:
-        return _PRINTED_FACTOR * eta(contamination)
+        return printed_threshold(contamination)
     return check_number("threshold", threshold)
 
 

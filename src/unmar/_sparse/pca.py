@@ -57,21 +57,18 @@ def sparse_pca(
     )
     if scale not in (True, False, "auto"):
         raise InputError(f'scale must be True, False or "auto", not {scale!r}.')
+    scale = scale if scale == "auto" else bool(scale)
     settings = request.settings("calibrated", tol, max_iter, centred=True, rho=rho)
     bounds = None
     if settings is None:
         sample = standardise(matrix, labels)
-        filtered, fit = robust_components(
-            sample, request, count, scale if scale == "auto" else bool(scale)
-        )
+        filtered, fit = robust_components(sample, request, count, scale)
         weights, far = filtered.weights, distances(matrix, fit, filtered.weights)
         allowed = removable(request.contamination, sample.n) * sample.n - np.sum(1 - weights)
         worst = np.argsort(-far.z * (weights > 0.5))[: max(int(allowed), 0)]
         if len(worst := worst[(far.z[worst] > _FAR) & (weights[worst] > 0.5)]):
             weights[worst] = 0
-            fit = fit_components(
-                sample, weights, request.k, count, scale if scale == "auto" else bool(scale)
-            )
+            fit = fit_components(sample, weights, request.k, count, scale)
             far = distances(matrix, fit, weights)
         row_scores = np.maximum(far.z, filtered.distances)
     else:

@@ -9,9 +9,8 @@ import numpy as np
 from unmar._errors import InputError
 from unmar._linalg.threads import serial_blas
 from unmar._sparse.bodies import SetW, SetX, top_eigenpairs
-from unmar._sparse.cutting import cutting_plane
+from unmar._sparse.cutting import cutting_plane, printed_threshold
 from unmar._sparse.norms import Bounds, solve_norm
-from unmar._sparse.rates import eta
 from unmar._sparse.saddle import Program, Solved, solve
 from unmar._sparse.sdp import Stop
 from unmar._sparse.vectors import keep_largest
@@ -45,7 +44,7 @@ def mean_weights(matrix: np.ndarray, settings: Settings) -> tuple[np.ndarray, Bo
     kept, share = prune_with_budget(matrix, settings.contamination)
     rows, k = matrix[kept], settings.k
     if settings.printed:
-        level = max(20 * eta(settings.contamination), 1e-9)
+        level = max(printed_threshold(settings.contamination), 1e-9)
         found = cutting_plane(rows, k, share, threshold=level)
         return _spread(found.weights, kept), replace(
             found.norm, converged=found.status == "accepted"
