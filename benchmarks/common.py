@@ -1,7 +1,10 @@
 """Timing, tables and the real data."""
 
+import logging
 import os
 import statistics
+import subprocess
+import sys
 import time
 import tracemalloc
 from pathlib import Path
@@ -35,6 +38,39 @@ def peak_bytes(call):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+_CAPPED = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_DATA, (int(sys.argv[1]),) * 2)
+from unmar._cli.main import main
+status = main(sys.argv[2:])
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+sys.exit(status)
+"""
+
+
+def run_capped(arguments, cap=-1):
+    """Run an unmar command that the kernel lets allocate `cap` bytes. Return its peak in bytes."""
+    command = [sys.executable, "-c", _CAPPED, *map(str, [cap, *arguments])]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return 1024 * int(done.stdout.split()[-1])
+
+
+def two_workers():
+    """A Dask cluster of two processes that listens on loopback alone."""
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        silence_logs=logging.CRITICAL,
+    )
 
 
 def header(*names):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from benchmarks.common import data_file
+from benchmarks.common import data_file, two_workers
+from tests.backends import BACKENDS, open_backend
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -20,3 +21,17 @@ def base():
     rng = np.random.default_rng(0)
     low = rng.standard_normal((100, 3)) @ rng.standard_normal((3, 80)) / np.sqrt(3)
     return low + (rng.random(low.shape) < 0.05) * rng.choice([-10.0, 10.0], low.shape), low
+
+
+@pytest.fixture(scope="session")
+def scheduler():
+    """A real cluster of two worker processes on loopback."""
+    with two_workers() as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request, tmp_path, monkeypatch):
+    """Calls the solvers on one back end, with NumPy arrays in and out."""
+    with open_backend(request, tmp_path, monkeypatch) as opened:
+        yield opened

@@ -29,31 +29,43 @@ def as_matrix(X: Any) -> tuple[np.ndarray, Labels]:
         raise InputError(
             f"X is not a rectangular table of numbers ({error}): use NaN for a missing cell."
         ) from None
-    if values.dtype.kind == "c":
-        raise InputError(
-            "X is complex, which is not supported: pass np.abs(X), or np.hstack([X.real, X.imag])."
-        )
-    if values.dtype.kind not in "biuf":
-        raise InputError(
-            f"X holds text or dates (dtype {values.dtype}), not numbers: convert it first, "
-            "for example with X.astype(float)."
-        )
-    if values.ndim != 2:
-        way_out = "X.reshape(len(X), -1)" if values.ndim > 2 else "X.reshape(-1, 1) for one column"
-        raise InputError(
-            f"X must have two dimensions, rows by columns, but has shape {values.shape}: "
-            f"use {way_out}."
-        )
-    if values.size == 0:
-        raise InputError(f"X has shape {values.shape}: it needs at least one row and one column.")
+    check_matrix(values.shape, values.dtype)
     if np.any(mask):
         values = np.where(mask, np.nan, values.astype(float_type(values.dtype)))
     return values, labels
 
 
+def check_matrix(shape: tuple[int, ...], dtype: Any) -> None:
+    """Refuse anything but a table of real numbers."""
+    kind = _numpy_type(dtype).kind
+    if kind == "c":
+        raise InputError(
+            "X is complex, which is not supported: pass np.abs(X), or np.hstack([X.real, X.imag])."
+        )
+    if kind not in "biuf":
+        raise InputError(
+            f"X holds text or dates (dtype {dtype}), not numbers: convert it first, "
+            "for example with X.astype(float)."
+        )
+    if len(shape) != 2:
+        way_out = "X.reshape(len(X), -1)" if len(shape) > 2 else "X.reshape(-1, 1) for one column"
+        raise InputError(
+            f"X must have two dimensions, rows by columns, but has shape {shape}: use {way_out}."
+        )
+    if 0 in shape:
+        raise InputError(f"X has shape {shape}: it needs at least one row and one column.")
+
+
+def _numpy_type(dtype: Any) -> np.dtype:
+    """A type or its name. Torch has some small ones that NumPy lacks."""
+    if isinstance(dtype, str) and dtype.startswith(("bfloat", "float8", "complex32")):
+        dtype = "complex64" if dtype == "complex32" else "float16"
+    return np.dtype(dtype)
+
+
 def float_type(dtype: Any) -> np.dtype:
     """The type that results have: float32 for float32 and float16, otherwise float64."""
-    dtype = np.dtype(dtype)
+    dtype = _numpy_type(dtype)
     return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
 
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Labels:
 
     def by_component(self, matrix: Any) -> Any:
         """Label a matrix with one row per component and one column per feature."""
-        return self._frame(matrix, component_names(len(matrix)), self.columns)
+        return self._frame(matrix, component_names(matrix.shape[0]), self.columns)
 
     def scores(self, matrix: Any) -> Any:
         """Label a matrix with one row per sample and one column per component."""
@@ -50,6 +50,7 @@ class Labels:
         if self.library is None:
             return matrix
         library = sys.modules.get(self.library) or __import__(self.library)
+        matrix = np.asarray(matrix)
         if self.library == "pandas":
             return library.DataFrame(matrix, index=index, columns=columns, copy=False)
         return library.DataFrame(dict(zip(columns, matrix.T, strict=True)))
@@ -59,8 +60,15 @@ class Labels:
             return vector
         library = sys.modules.get(self.library) or __import__(self.library)
         if self.library == "pandas":
-            return library.Series(vector, index=index)
-        return library.Series(vector)
+            return library.Series(np.asarray(vector), index=index)
+        return library.Series(np.asarray(vector))
+
+
+class Labelled(NamedTuple):
+    """An input of any kind that brings its own labels."""
+
+    matrix: Any
+    labels: Labels
 
 
 def component_names(count: int) -> list[str]:

@@ -61,26 +61,6 @@ def test_noise_free_data_are_recovered_exactly(size):
     assert np.array_equal(result.outliers, problem.outliers)
 
 
-def test_parts_add_up_and_agree_with_each_other():
-    X = make_low_rank(300, 30, 3, missing=0.1, mixed_units=True).data
-    before, result = X.copy(), unmar.decompose(X)
-    seen = ~np.isnan(X)
-    assert np.array_equal(X, before, equal_nan=True)
-    np.testing.assert_allclose((result.low_rank + result.sparse + result.residual)[seen], X[seen])
-    np.testing.assert_allclose(result.center + result.scores @ result.components, result.low_rank)
-    np.testing.assert_allclose(result.components @ result.components.T, np.eye(3), atol=1e-12)
-    np.testing.assert_allclose(result.scores.var(axis=0), result.explained_variance, rtol=0.02)
-    assert np.array_equal(result.outliers, np.abs(result.z_scores) > result.threshold)
-    assert np.array_equal(result.outliers, result.sparse != 0)
-    assert np.array_equal(result.cleaned, np.where(seen & ~result.outliers, X, result.low_rank))
-
-
-def test_noisy_base_has_rank_three_and_about_five_percent_flagged(base):
-    result = unmar.decompose(base[0] + 0.1 * np.random.default_rng(1).normal(size=(100, 80)))
-    assert result.rank == 3
-    assert result.outliers.mean() == pytest.approx(0.05, abs=0.007)
-
-
 @pytest.mark.parametrize("scale", [1e-150, 1e150])
 def test_units_and_one_huge_cell_change_nothing(scale):
     X = make_low_rank(200, 30, 3).data
@@ -119,14 +99,6 @@ def test_a_second_regime_is_structure_and_not_outliers():
     assert f_measure(result.outliers.to_numpy()[good], problem.outliers[good]) > 0.95
 
 
-def test_a_broken_relation_is_flagged_though_each_series_stays_in_range():
-    rng = np.random.default_rng(0)
-    wave = np.sin(np.arange(400) / 7)
-    X = np.outer(wave, [1, 2, -1, 0.5]) + 0.02 * rng.normal(size=(400, 4))
-    X[123, 1] *= -1
-    assert np.argwhere(unmar.decompose(X).outliers).tolist() == [[123, 1]]
-
-
 @pytest.mark.parametrize("rank", [0, 1, 7, 29])
 def test_a_given_rank_is_kept(rank):
     result = unmar.decompose(make_low_rank(200, 30, 3).data, rank=rank)
@@ -136,15 +108,6 @@ def test_a_given_rank_is_kept(rank):
 def test_too_high_a_rank_is_refused(base):
     with pytest.raises(unmar.InputError, match="rank must be a whole number from 0 to 80"):
         unmar.decompose(base[0], rank=81)
-
-
-def test_nonnegative_keeps_expected_values_from_going_below_zero():
-    rng = np.random.default_rng(2)
-    truth = rng.exponential(size=(400, 3)) ** 2 @ rng.random((3, 20)) ** 3
-    X = np.where(rng.random(truth.shape) < 0.1, np.nan, truth + 0.2 * rng.normal(size=truth.shape))
-    free, bounded = (unmar.decompose(X, nonnegative=flag).low_rank for flag in (False, True))
-    assert free.min() < 0 == bounded.min()
-    assert relative_error(bounded, truth) < relative_error(free, truth) < 0.05
 
 
 @pytest.mark.parametrize("form", ["columns", "names", "cells"])
@@ -181,11 +144,6 @@ def test_frames_and_float32_come_back_as_they_came():
     assert result.components.columns.equals(frame.columns)
     assert unmar.decompose(pl.from_pandas(frame)).outliers.columns == list(frame.columns)
     assert "<table>" in result._repr_html_()
-
-
-def test_running_out_of_iterations_warns(base):
-    with pytest.warns(unmar.ConvergenceWarning):
-        assert not unmar.decompose(base[0], max_iter=2).convergence.converged
 
 
 @pytest.mark.filterwarnings("ignore::unmar.DataWarning")

@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unmar._lowrank.certificate import _split_norm
+from unmar._blocks.protocol import Room
 from unmar._lowrank.model import Limits
+from unmar._lowrank.norm import norm_bound
 from unmar._lowrank.rules import Program, PursuitStep, TrimmedStep
 
 
@@ -29,18 +30,27 @@ def test_fused_pursuit_step_matches_the_portable_one(seed, noise, relax, dtype):
     assert answers[0][0] == pytest.approx(answers[1][0], rel=tolerance, abs=tolerance)
 
 
-@given(st.integers(0, 10**6), st.floats(0.1, 1.3), st.sampled_from([1e-7, 1e-3, 0.1]))
-def test_split_norm_is_an_upper_bound_or_declines(seed, rest, tilt):
+@given(
+    st.integers(0, 10**6),
+    st.floats(0.1, 1.3),
+    st.sampled_from([1e-7, 1e-3, 0.1]),
+    st.sampled_from([1e5, 1e6, 3e6, 1e9]),
+)
+def test_norm_is_bounded_from_above_with_the_gram_matrix_whole_or_in_panels(seed, rest, tilt, room):
     rng = np.random.default_rng(seed)
-    left, right = (np.linalg.qr(rng.standard_normal((rows, 20)))[0] for rows in (50, 20))
+    left, right = (np.linalg.qr(rng.standard_normal((rows, 20)))[0] for rows in (50, 260))
     Y = (left * np.r_[np.ones(3), rest * np.linspace(1, 0, 17)]) @ right.T
-    Y += tilt * rng.standard_normal(Y.shape) / 10
-    vectors, gram = right[:, :3], Y.T @ Y
-    bound = _split_norm(gram.astype(np.float32), vectors.T @ gram, vectors)
-    truth = np.linalg.norm(Y, 2)
-    if rest < 0.9 and tilt == 1e-7:
-        assert bound == pytest.approx(truth, abs=1e-11)
-    assert bound is None or bound >= truth - 1e-14
+    Y += tilt * rng.standard_normal(Y.shape) / 40
+    whole = Y.T @ Y
+
+    def gram(columns, precision, vectors):
+        image = None if vectors is None else vectors.T @ whole
+        return whole[columns.start :, columns].astype(precision), image
+
+    bound, truth = norm_bound(gram, right[:, :3], Room(0, room)), np.linalg.norm(Y, 2)
+    assert truth - 1e-14 <= bound <= 1.5 * truth
+    if rest < 0.99 and tilt == 1e-7:
+        assert bound == pytest.approx(truth, abs=1e-10)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([np.float32, np.float64]))

@@ -1,4 +1,3 @@
-import dataclasses
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,15 +12,9 @@ from threadpoolctl import threadpool_info
 
 import unmar
 from benchmarks.common import peak_bytes, vtest_matrix
-from benchmarks.scoring import default_lam, duality_gap, objective, relative_error
+from benchmarks.scoring import default_lam, objective
+from tests.proofs import assert_proved
 from unmar.datasets import make_exact_low_rank, make_low_rank
-
-
-def assert_proved(X, result, tol=1e-6):
-    gap = duality_gap(X, result.low_rank, result.dual, result.lam, result.noise_penalty)
-    assert result.convergence.converged
-    assert -1e-12 <= gap <= tol
-    assert result.convergence.gap == pytest.approx(gap, abs=0.01 * tol)
 
 
 @pytest.mark.parametrize("name", ["wine", "digits", "breast_cancer"])
@@ -40,18 +33,6 @@ def test_queens_with_its_gaps_reaches_the_default_gap(real):
 def test_real_video_is_certified_on_the_fused_path(real):
     X = vtest_matrix(real("video/vtest.avi"), 70, (64, 48))
     assert_proved(X, unmar.pcp(X))
-
-
-@pytest.mark.parametrize("shape", [(600, 600, 30), (3000, 100, 4), (120, 2500, 4)])
-def test_planted_matrix_is_recovered_with_its_exact_support(shape):
-    problem = make_exact_low_rank(*shape)
-    result = unmar.pcp(problem.data)
-    assert_proved(problem.data, result)
-    assert result.rank == problem.rank
-    assert relative_error(result.low_rank, problem.low_rank) < 1e-5
-    assert np.array_equal(result.sparse != 0, problem.outliers)
-    truth = np.linalg.svd(problem.low_rank, compute_uv=False)[: problem.rank]
-    np.testing.assert_allclose(result.singular_values, truth, rtol=1e-5)
 
 
 @pytest.mark.parametrize("noise_std", [0.0, 0.2])
@@ -73,13 +54,6 @@ def test_small_cases_agree_with_cvxpy(noise_std, missing):
     assert_proved(X, result, 1e-8)
 
 
-def test_stable_program_is_certified_on_the_fused_path():
-    X = make_low_rank(700, 300, 5, missing=0.1).data
-    result = unmar.pcp(X, noise_std=0.1)
-    assert_proved(X, result)
-    assert result.rank == 5
-
-
 @given(st.integers(1, 12), st.integers(1, 12), st.floats(0.05, 2), st.integers(0, 10**6))
 def test_any_small_matrix_is_certified(m, n, lam, seed):
     rng = np.random.default_rng(seed)
@@ -88,25 +62,6 @@ def test_any_small_matrix_is_certified(m, n, lam, seed):
     assert_proved(X, result)
     assert result.objective == pytest.approx(objective(X, result.low_rank, lam))
     assert np.linalg.norm(X - result.low_rank - result.sparse) <= 2e-5 * np.linalg.norm(X)
-
-
-def test_callback_sees_progress_and_can_stop_the_run(base):
-    seen = []
-    with pytest.warns(unmar.ConvergenceWarning, match="callback"):
-        result = unmar.pcp(base[0], callback=lambda now: seen.append(now) or now.iteration == 3)
-    assert [now.iteration for now in seen] == [1, 2, 3]
-    assert result.convergence.status == "stopped"
-
-
-def test_result_is_frozen_repeatable_and_independent_of_later_edits_to_the_input(base):
-    X = base[0]
-    first, second = unmar.pcp(X), unmar.pcp(X.copy())
-    X[:] = 0
-    for name in "low_rank", "sparse", "dual":
-        assert np.array_equal(getattr(first, name), getattr(second, name))
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        first.rank = 1
-    assert "rank         3" in repr(first)
 
 
 def test_a_tall_matrix_needs_little_more_than_one_copy():

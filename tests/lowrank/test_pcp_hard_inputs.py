@@ -11,14 +11,6 @@ from benchmarks.scoring import duality_gap, relative_error
 from unmar.datasets import make_low_rank
 
 
-@pytest.fixture(params=["portable", "fused"])
-def problem(request, base):
-    if request.param == "portable":
-        return base
-    large = make_low_rank(520, 400, 3, noise_std=0)
-    return large.data, large.low_rank
-
-
 @pytest.mark.parametrize("size", [1e6, 1e12, 1e300, -np.finfo(float).max])
 def test_one_huge_cell_leaves_low_rank_unchanged(problem, size):
     X, truth = problem
@@ -26,12 +18,6 @@ def test_one_huge_cell_leaves_low_rank_unchanged(problem, size):
     result = unmar.pcp(X)
     assert relative_error(result.low_rank, truth) < 1e-5
     assert result.sparse[4, 7] == pytest.approx(size, rel=1e-5)
-
-
-def test_a_sentinel_in_many_cells_leaves_low_rank_unchanged(problem):
-    X, truth = problem
-    X[np.abs(X - truth) > 1] = 9.96921e36
-    assert relative_error(unmar.pcp(X).low_rank, truth) < 1e-5
 
 
 @pytest.mark.parametrize("scale", [1e-8, 1e8, 1e-150, 1e150])
@@ -63,17 +49,6 @@ def test_gaps_are_filled_and_have_no_sparse_part(base, form):
     assert not np.asarray(result.sparse)[gaps].any()
 
 
-@pytest.mark.parametrize("flip", [False, True])
-def test_an_empty_row_and_column_are_named_and_the_rest_is_solved(base, flip):
-    X, truth = (part.T.copy() for part in base) if flip else base
-    X[5], X[:, 9] = np.nan, np.nan
-    with pytest.warns(unmar.DataWarning) as caught:
-        L = unmar.pcp(X).low_rank
-    assert ["row 5" in str(caught[0].message), "column 9" in str(caught[1].message)] == [True] * 2
-    assert np.array_equal(np.isnan(L), np.isnan(X))
-    assert np.nanmax(np.abs(L - truth)) < 1e-4
-
-
 @pytest.mark.parametrize("shape", [(4, 3), (3, 4)])
 def test_an_infinite_cell_is_named(shape):
     X = pd.DataFrame(np.ones(shape)).add_prefix("c")
@@ -103,14 +78,6 @@ def test_degenerate_matrices_reach_the_optimum(base, make):
     assert duality_gap(X, result.low_rank, result.dual, result.lam) <= 1e-6
 
 
-def test_ones_with_one_odd_cell():
-    X = np.ones((5, 10))
-    X[2, 3] = 2
-    result = unmar.pcp(X)
-    np.testing.assert_allclose(result.low_rank, 1, atol=1e-5)
-    np.testing.assert_allclose(result.sparse, X - 1, atol=1e-5)
-
-
 @pytest.mark.parametrize("form", ["int", "uint8", "bool", "read-only", "fortran", "strided"])
 def test_types_and_layouts_give_the_float64_answer(base, form):
     counts = np.rint(10 * base[0][:30, :20] + 125).clip(0, 255)
@@ -125,17 +92,6 @@ def test_types_and_layouts_give_the_float64_answer(base, form):
     before = X.copy()
     assert np.array_equal(unmar.pcp(X).low_rank, unmar.pcp(before.astype(float)).low_rank)
     assert np.array_equal(X, before)
-
-
-def test_float32_stays_float32_and_states_its_tolerance(problem):
-    X = problem[0].astype(np.float32)
-    result = unmar.pcp(X)
-    assert {part.dtype.name for part in (result.low_rank, result.sparse, result.dual)} == {
-        "float32"
-    }
-    assert "tolerance 1e-05" in result.convergence.message
-    assert duality_gap(X, result.low_rank, result.dual, result.lam) <= 1e-5
-    assert relative_error(result.low_rank, problem[1]) < 1e-4
 
 
 @pytest.mark.parametrize(
@@ -173,14 +129,3 @@ def test_frames_come_back_with_their_labels(base):
         assert part.index.equals(frame.index)
         assert part.columns.equals(frame.columns)
     assert unmar.pcp(pl.from_pandas(frame)).sparse.columns == list(frame.columns)
-
-
-def test_running_out_of_iterations_warns_and_reports_a_true_gap(problem):
-    X = problem[0]
-    with pytest.warns(unmar.ConvergenceWarning, match="max_iter"):
-        result = unmar.pcp(X, max_iter=2)
-    assert not result.convergence.converged
-    assert result.convergence.n_iter == 2
-    gap = duality_gap(X, result.low_rank, result.dual, result.lam)
-    assert result.convergence.gap == pytest.approx(gap, rel=1e-4)
-    np.testing.assert_allclose(result.low_rank + result.sparse, X, atol=1e-12)

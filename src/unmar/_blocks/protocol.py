@@ -1,70 +1,126 @@
 """The seam between the solvers and the places where a matrix can live."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from unmar._linalg.arrays import Array, namespace
+from unmar._errors import InputError
+from unmar._linalg.arrays import Array, cast, namespace
+from unmar._linalg.memory import in_words
 
 Sums = dict[str, Any]
 """Small numbers, arrays and lists by name. Those of different blocks are joined with `+`."""
 
 TILE_CELLS = 2**17
 _FEWEST_TILE_ROWS = 512
+_COPIES_OF_A_SUM = 8
+"""About so many arrays of a sum's size exist at once, in the workers and in the factorisation."""
 
 
-@dataclass
 class Block:
-    """Consecutive rows of the matrix, and whatever a solver keeps for those rows."""
+    """Consecutive rows of the matrix, and whatever a solver keeps for those rows.
 
-    data: Array
-    start: int
-    dtype: str
-    state: dict[str, Array] = field(default_factory=dict)
+    A solver may add, replace and drop the arrays in `state`. To change one in place it must take
+    it from `edit`, or have allocated it in the same call.
+    """
+
+    tile_cells = TILE_CELLS
+
+    def __init__(self, data: Array, start: int, dtype: str) -> None:
+        self.data, self.start, self.dtype = data, start, dtype
+        self.shape: tuple[int, int] = tuple(data.shape)
+        self.state: MutableMapping[str, Array] = {}
 
     def tiles(self, fewest_rows: int = _FEWEST_TILE_ROWS) -> Iterator[slice]:
         """Split the rows into pieces that stay in cache, yet keep matrix products efficient."""
-        rows, columns = self.data.shape
-        wanted = max(TILE_CELLS // columns, min(fewest_rows, 64 * TILE_CELLS // columns), 1)
+        rows, columns = self.shape
+        wanted = max(self.tile_cells // columns, min(fewest_rows, 64 * TILE_CELLS // columns), 1)
         count = -(-rows // wanted)
         for tile in range(count):
             yield slice(tile * rows // count, (tile + 1) * rows // count)
 
     def read(self, rows: slice) -> Array:
-        """Some rows of the data, as contiguous floats. Do not write to them."""
+        """Some rows of the data, as floats. Do not write to them."""
         tile = self.data[rows, :]
         if isinstance(tile, np.ndarray):
             return np.ascontiguousarray(tile, dtype=self.dtype)
-        xp = namespace(tile)
-        return xp.astype(tile, getattr(xp, self.dtype), copy=False)
+        return cast(tile, self.dtype)
 
     def allocate(self, shape: tuple[int, ...], dtype: str) -> Array:
-        """An uninitialised array in the place where this block keeps its state."""
-        xp = namespace(self.data)
-        return xp.empty(shape, dtype=getattr(xp, dtype), device=self.data.device)
+        """An uninitialised array in the place where this block computes."""
+        return np.empty(shape, dtype)
+
+    def edit(self, name: str) -> Array:
+        """An array of the state, to be changed in place."""
+        return self.state[name]
+
+    def drop(self, *names: str) -> None:
+        """Forget these arrays of the state, if it has them."""
+        for name in set(names) & set(self.state):
+            del self.state[name]
+
+    def keep_only(self, *names: str) -> None:
+        self.drop(*(set(self.state) - set(names)))
+
+    def store(self, name: str, rows: slice, values: Array, dtype: str) -> None:
+        """Set one tile of a new state array. The tiles must come in order, within one call."""
+        if rows.start == 0:
+            self.drop(name)
+            self.state[name] = self.allocate((self.shape[0], *values.shape[1:]), dtype)
+        in_place = namespace(values) is np
+        self.state[name][rows, ...] = values if in_place else cast(values, dtype)
+
+
+@dataclass(frozen=True)
+class Room:
+    """The memory that a solver may use, in bytes, beyond one state array of the matrix's size."""
+
+    history: int
+    """For more state, to speed up a slow iteration."""
+    sums: float
+    """For the sums of a sweep and the factors made from them."""
+    scratch: Path | None = None
+    advice: str = "raise memory (--memory)"
+
+    @property
+    def largest_sum(self) -> float:
+        """The size of the largest array that a sweep should return."""
+        return self.sums / _COPIES_OF_A_SUM
+
+    def require(self, size: float, what: str) -> None:
+        """Refuse to go on with sums of this size, if they do not fit."""
+        if size > self.largest_sum:
+            more = in_words(2 * (size * _COPIES_OF_A_SUM - self.sums) + 1e6)
+            raise InputError(f"{what} needs about {more} more memory: {self.advice}.")
 
 
 class Blocks(Protocol):
-    """A matrix split into row blocks."""
+    """A matrix split into row blocks. Each method calls `function(block, *args)` on all of them."""
 
     shape: tuple[int, int]
     dtype: str
-    spare_bytes: int
-    """How much state a solver may keep beyond one array of the matrix's size."""
+    room: Room
 
     def sweep(self, function: Callable[..., Sums], *args: Any) -> Sums:
-        """Call `function(block, *args)` on every block and add up what it returns.
+        """Add up the small results. Only here and in `rebase` may the function change the state."""
 
-        The function may change `block.state`. Arguments and sums must be small.
-        """
+    def stream(self, function: Callable[..., Any], *args: Any) -> Iterator[Any]:
+        """Yield the results in order, holding few of them at a time."""
 
     def collect(self, function: Callable[..., Array], *args: Any) -> Array:
-        """Stack the rows that `function(block, *args)` returns. It must not change the state."""
+        """Stack the rows that the function returns, as the kind of array that came in."""
 
-    def close(self) -> None:
-        """Let go of the data and the workers. `collect` can still read the state."""
+    def present(self, small: np.ndarray) -> Array:
+        """A small result, in the place where the caller expects it."""
+
+    def rebase(self, function: Callable[..., Sums], *args: Any) -> None:
+        """Offer a function that rebuilds the present state from nothing, for use after a loss."""
+
+    def close(self, failed: bool = False) -> None:
+        """Let go of the data and the workers. Unless the run failed, the state stays readable."""
 
 
 def accumulate(total: Sums, part: Sums) -> Sums:
@@ -83,3 +139,9 @@ def add_up(parts: Iterable[Sums]) -> Sums:
     for part in parts:
         accumulate(total, part)
     return total
+
+
+def even_edges(rows: int, count: int) -> list[slice]:
+    """Split rows into `count` ranges of nearly equal length."""
+    count = max(min(count, rows), 1)
+    return [slice(block * rows // count, (block + 1) * rows // count) for block in range(count)]

@@ -42,6 +42,8 @@ def cli() -> None:
 @click.option("--noise-std", type=float, help="With --exact: the level of the dense noise.")
 @click.option("--tol", type=float, help="The tolerance.  [default: 0.1, or 1e-6 with --exact]")
 @click.option("--max-iter", type=click.IntRange(1), help="The most iterations.")
+@click.option("--checkpoint", metavar="DIR", help="Save progress here, and continue from it.")
+@options.workplace
 @options.reading
 def decompose(**flags: Any) -> None:
     """Find the bad cells and rows of a table, and clean it.
@@ -57,6 +59,7 @@ def decompose(**flags: Any) -> None:
 @click.argument("model")
 @click.argument("file")
 @options.output()
+@options.workplace
 @options.reading
 def apply(**flags: Any) -> None:
     """Judge the rows of a new table with a saved model.
@@ -187,7 +190,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, MemoryError):
-        return "The data do not fit in memory: use fewer rows or columns."
+        return "The data do not fit in memory: save them as NPY or Parquet, and pass --memory."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
     return f"unmar failed unexpectedly ({error!r}): set UNMAR_DEBUG=1 to see where, and report it."

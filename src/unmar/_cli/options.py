@@ -64,6 +64,24 @@ reading = together(
 )
 
 
+workplace = together(
+    click.option(
+        "--memory",
+        metavar="SIZE",
+        help="The most memory to use, such as 300MB; beyond it, work from disk.  "
+        "[default: half of what is free]",
+    ),
+    click.option(
+        "--scratch",
+        type=click.Path(path_type=Path),
+        metavar="DIR",
+        help="The folder to work from disk in.  [default: the temporary folder]",
+    ),
+    click.option("--device", metavar="NAME", help="cuda or cuda:N, to work on a GPU."),
+    click.option("--scheduler", metavar="ADDRESS", help="A Dask cluster to work on."),
+)
+
+
 def printable(text: str) -> str:
     """Keep control characters in a user's labels from reaching the terminal."""
     return "".join(char if char.isprintable() else " " for char in text)

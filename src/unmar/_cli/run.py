@@ -12,12 +12,25 @@ from rich.console import Console
 from rich.text import Text
 
 from unmar import __version__
+from unmar._blocks.scratch import disk_errors
 from unmar._cli.options import printable
 from unmar._convergence import Convergence
 from unmar._errors import ConvergenceWarning, DataWarning, InputError
 from unmar._io.output import ResultFolder
 from unmar._io.raw import Reading
 from unmar._io.table import Table, load_table
+
+
+def reading_from(flags: dict[str, Any]) -> Reading:
+    """The reading flags as options."""
+    flags = dict(flags)
+    if flags.pop("no_header", False):
+        if flags.get("header"):
+            raise InputError("--header and --no-header contradict each other: pass one.")
+        flags["header"] = False
+    flags["columns"] = flags.get("columns") or None
+    flags["labels"] = () if flags.get("labels") == ("none",) else flags.get("labels") or None
+    return Reading(**flags)
 
 
 class Run:
@@ -47,19 +60,16 @@ class Run:
 
     def read(self, file: Any, flags: dict[str, Any]) -> Table:
         """Read a table by the reading flags, and say how it was read."""
-        flags = dict(flags)
-        if flags.pop("no_header", False):
-            if flags.get("header"):
-                raise InputError("--header and --no-header contradict each other: pass one.")
-            flags["header"] = False
-        flags["columns"] = flags.get("columns") or None
-        flags["labels"] = () if flags.get("labels") == ("none",) else flags.get("labels") or None
         with self.working("Reading"):
-            table = load_table(file, Reading(**flags))
-        self.note(table.notes)
-        self.caution(table.warnings)
-        self.summary |= {"input": table.name, "shape": table.values.shape}
+            table = load_table(file, reading_from(flags))
+        self.describe(table.name, table.values.shape, table.notes, table.warnings)
         return table
+
+    def describe(self, name: str, shape: Any, notes: list[str], cautions: list[str]) -> None:
+        """Say what the input is."""
+        self.note(notes)
+        self.caution(cautions)
+        self.summary |= {"input": name, "shape": shape}
 
     @contextmanager
     def working(self, title: str) -> Iterator[Callable[[str], None]]:
@@ -96,7 +106,10 @@ class Run:
         The lines of `finding` may be added while writing.
         """
         self.summary |= {"finding": finding, "notes": self.notes, "warnings": self.cautions}
-        with self.folder.writing(self.summary) as draft:
+        with (
+            disk_errors(self.folder.path, "give -o a folder on another disk"),
+            self.folder.writing(self.summary) as draft,
+        ):
             yield draft
         self.say("")
         for number, line in enumerate(finding):

@@ -1,17 +1,20 @@
 """The files that `decompose` and `apply` write."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unmar._io.output import write_csv
 from unmar._io.table import Table
+from unmar._labels import component_names
+from unmar._lowrank.decomposition import Decomposition
 from unmar._report.findings import Findings, Parts
 
 _MATRICES = ("cleaned", "low_rank", "sparse", "dual")
 NAMES = (
-    *(f"{name}.{suffix}" for name in _MATRICES for suffix in ("csv", "npy")),
+    *(f"{name}.{suffix}" for name in _MATRICES for suffix in ("csv", "npy", "parquet")),
     *("components.csv", "scores.csv", "outliers.csv"),
 )
 
@@ -40,5 +43,10 @@ def write_findings(folder: Path, found: Findings) -> None:
     write_csv(folder / "outliers.csv", found.outliers)
     scores = result.scores.reset_index(drop=True)
     write_csv(folder / "scores.csv", pd.concat([found.rows, scores], axis=1))
-    components = result.components.rename_axis("component").reset_index(allow_duplicates=True)
-    write_csv(folder / "components.csv", components)
+    write_components(folder, result, result._labels.columns)
+
+
+def write_components(folder: Path, result: Decomposition, columns: Any) -> None:
+    names = pd.Index(component_names(result.rank), name="component")
+    components = pd.DataFrame(np.asarray(result.components), names, columns)
+    write_csv(folder / "components.csv", components.reset_index(allow_duplicates=True))

@@ -2,6 +2,8 @@
 
 import os
 import warnings
+from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +11,17 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from unmar._checks import check_count, float_type
+from unmar._blocks.placement import Placement, on_host
+from unmar._checks import check_count, check_number, infinite_cell
 from unmar._errors import DataWarning, InputError
 from unmar._estimators.validation import seed_from, validated
 from unmar._io.models import SavedModel, load_model, save_model
 from unmar._labels import Labels
+from unmar._linalg.arrays import clip, library, like
 from unmar._lowrank.decompose import apply_model, decompose, detection_limits
-from unmar._lowrank.decomposition import Decomposition, Fitted
+from unmar._lowrank.decomposition import Decomposition
+from unmar._lowrank.stream import Stream
+from unmar._lowrank.verdicts import Fitted
 
 
 class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -27,8 +33,11 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     ----------
     n_components : int, optional
         By default the number of components above the noise, but at least one.
-    threshold, nonnegative, detection_limit, tol, max_iter, random_state
+    threshold, nonnegative, detection_limit, tol, max_iter, random_state, memory
         As in `decompose`. A detection limit is one number, or one per column.
+    half_life : float, optional
+        In `partial_fit`, a row's weight halves after this many more rows; at least 10. By default
+        nothing is forgotten.
 
     Attributes
     ----------
@@ -49,6 +58,8 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         tol: float = 0.1,
         max_iter: int = 200,
         random_state: Any = 0,
+        half_life: float | None = None,
+        memory: int | str | None = None,
     ) -> None:
         self.n_components = n_components
         self.threshold = threshold
@@ -57,69 +68,101 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
+        self.half_life = half_life
+        self.memory = memory
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the model. `y` is ignored."""
         matrix, labels = validated(self, X, reset=True, ensure_min_samples=2)
+        if self.n_components is not None:
+            check_count("n_components", self.n_components, high=min(matrix.shape))
+        self._stream: Stream | None = None
+        return self._adopt(self._fit_rows(labels, matrix))
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Update the model with more rows, in constant memory. `y` is ignored.
+
+        This also continues from `fit` or `load`. Batches may have any size.
+        """
+        first = not hasattr(self, "_fitted")
+        matrix, labels = validated(self, X, reset=first)
+        rows, width = np.asarray(on_host(matrix)[0], np.float64), matrix.shape[1]
+        if np.isinf(rows).any():
+            raise infinite_cell(labels, *np.argwhere(np.isinf(rows))[0])
+        if self.n_components is not None:
+            check_count("n_components", self.n_components, high=width)
+        half_life = (
+            None
+            if self.half_life is None
+            else check_number("half_life", self.half_life, low=10, allow_low=True)
+        )
+        if first and np.isnan(rows).all():
+            raise InputError("Every cell of X is missing: start with some observed rows.")
+        # A copy, so that an error or an interruption leaves the model as it was.
+        stream = copy(
+            getattr(self, "_stream", None) or Stream(width, None if first else self._fitted)
+        )
+        fitted = stream.add(rows, partial(self._fit_rows, labels), self.n_components, half_life)
+        self._stream = stream
+        return self if not first and fitted is self._fitted else self._adopt(fitted)
+
+    def _fit_rows(self, labels: Labels, matrix: Any) -> Fitted:
         if np.ndim(self.detection_limit) > 1:
             raise InputError(
                 "RobustPCA takes one detection limit per column, to apply to new rows as well: "
                 "use unmar.decompose for a limit per cell."
             )
-        options = self.get_params() | {
+        names = ("threshold", "nonnegative", "tol", "max_iter", "memory")
+        options: dict[str, Any] = {name: getattr(self, name) for name in names} | {
             "detection_limit": detection_limits(self.detection_limit, matrix.shape, labels),
             "random_state": seed_from(self.random_state),
         }
-        rank = options.pop("n_components")
-        if rank is not None:
-            check_count("n_components", rank, high=min(matrix.shape))
-        result = decompose(matrix, rank=rank, **options)
-        if result.rank == 0:
-            result = decompose(matrix, rank=1, **options)
-        return self._adopt(result._fitted)
+        rank = self.n_components and min(self.n_components, matrix.shape[0])
+        fitted = decompose(matrix, rank=rank, **options)._fitted
+        return fitted if fitted.model.rank else decompose(matrix, rank=1, **options)._fitted
 
     def decompose(self, X: Any) -> Decomposition:
         """Judge new rows: their expected values, z-scores, flags and cleaned cells."""
         check_is_fitted(self)
-        return apply_model(self._fitted, *validated(self, X, reset=False))
+        matrix, labels = validated(self, X, reset=False)
+        return apply_model(self._fitted, matrix, labels, Placement(self.memory))
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Any:
         """The scores of each row along the components, despite its gaps and bad cells.
 
         A row with no observed value is put at the centre.
         """
-        return np.nan_to_num(np.asarray(self.decompose(X).scores))
+        return self.decompose(X)._collect("filled_scores")
 
-    def inverse_transform(self, X: Any) -> np.ndarray:
+    def inverse_transform(self, X: Any) -> Any:
         """The clean rows that have these scores."""
         check_is_fitted(self)
-        scores = check_array(X, dtype=(np.float64, np.float32))
+        scores = X if library(X) else check_array(X, dtype=(np.float64, np.float32))
         if scores.shape[1] != self.n_components_:
             raise InputError(
                 f"X has {scores.shape[1]} columns of scores, but the model has "
                 f"{self.n_components_} components."
             )
-        rows = (self.center_ + scores @ self.components_).astype(float_type(scores.dtype))
-        return np.asarray(np.maximum(rows, 0) if self._fitted.limits.nonnegative else rows)
+        home = np.empty(0, scores.dtype) if library(scores) == "dask.array" else scores
+        rows = like(self.center_, home) + scores @ like(self.components_, home)
+        return clip(rows, 0.0) if self._fitted.limits.nonnegative else rows
 
     def flag_cells(self, X: Any) -> Any:
         """Mark the cells of new rows that disagree with the rest of their row."""
         return self.decompose(X).outliers
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: Any) -> Any:
         """Minus each row's `row_scores`: as usual in scikit-learn, lower is stranger."""
-        return -np.asarray(self.decompose(X).row_scores)
+        return -self.decompose(X)._collect("row_scores")
 
     def score(self, X: Any, y: Any = None) -> float:
         """How well each cell is predicted by the rest of its row, for cross-validation.
 
         This is the mean Gaussian log-density of those errors, with outliers capped.
         """
-        result, model = self.decompose(X), self._fitted.model
-        observed = ~np.isnan(result._matrix("data")) & ~self._fitted.unseen
-        squares = np.minimum(np.square(result._matrix("z_scores")), model.threshold**2)
-        density = -squares / 2 - np.log(np.sqrt(2 * np.pi) * model.scale * model.caution)
-        return float(density[observed].mean())
+        parts = self.decompose(X)._stream("log_densities")
+        total, cells = np.sum([part.sum(axis=0) for part in parts], axis=0)
+        return float(total / cells)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `load` and for `unmar apply`."""

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
+from unmar._blocks.placement import on_host
 from unmar._estimators.validation import seed_from, validated
 from unmar._sparse.components import project
 from unmar._sparse.mean import reference_vector, sparse_mean
@@ -106,7 +107,9 @@ class RobustSparsePCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Sparse
     def transform(self, X: Any) -> np.ndarray:
         """The scores of each row. A gap counts as the centre."""
         check_is_fitted(self)
-        return project(validated(self, X, reset=False)[0], self.center_, self.components_)
+        return project(
+            on_host(validated(self, X, reset=False)[0])[0], self.center_, self.components_
+        )
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rows in the span of the components that have these scores."""

@@ -1,16 +1,31 @@
 """What the estimators share."""
 
+import os
 from typing import Any
 
 import numpy as np
+import pandas
 from sklearn.utils.validation import validate_data
 
+from unmar._blocks.placement import accept
+from unmar._blocks.scratch import is_mapped
 from unmar._checks import as_matrix
 from unmar._labels import Labels, unlabel
+from unmar._linalg.arrays import library
 
 
-def validated(estimator: Any, X: Any, **options: Any) -> tuple[np.ndarray, Labels]:
-    """scikit-learn's checks of the input and its column names, keeping gaps and labels."""
+def validated(estimator: Any, X: Any, **options: Any) -> tuple[Any, Labels]:
+    """scikit-learn's checks of the input and its column names, keeping gaps and labels.
+
+    An input that lives elsewhere gets our own checks instead, as scikit-learn's would load it.
+    """
+    if library(X) or is_mapped(X) or isinstance(X, str | os.PathLike):
+        matrix, labels = accept(X)
+        header = np.empty((1, matrix.shape[1]))
+        if labels.columns is not None:
+            header = pandas.DataFrame(header, columns=labels.columns)
+        validate_data(estimator, header, reset=options["reset"], skip_check_array=True)
+        return matrix, labels
     if isinstance(X, np.ma.MaskedArray):
         X = as_matrix(X)[0]
     labels = unlabel(X)[1]

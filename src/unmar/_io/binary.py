@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unmar._blocks.sources import open_parquet
 from unmar._checks import float_type
 from unmar._errors import InputError
 from unmar._io.cells import Cell, classify
@@ -113,12 +114,11 @@ def _check_sheet_sizes(source: Source, file: Any) -> None:
 
 def read_parquet(source: Source, reading: Reading) -> Raw:
     """Read a Parquet file."""
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise InputError("Reading Parquet needs pyarrow: run `pip install pyarrow`.") from None
-    with _damage_explained(source), source.open() as file:
-        stored = pyarrow.parquet.ParquetFile(file)
+    with (
+        _damage_explained(source),
+        source.open() as file,
+        open_parquet(file, source.name) as stored,
+    ):
         check_fits(
             source.name, _COPIES * 8 * stored.metadata.num_rows * stored.metadata.num_columns
         )

@@ -12,9 +12,9 @@ from unmar._convergence import Convergence
 from unmar._errors import InputError
 from unmar._io.output import write_text
 from unmar._linalg.distances import Ellipsoid
-from unmar._lowrank.decomposition import Fitted
 from unmar._lowrank.model import Limits, Model
 from unmar._lowrank.row_scores import RowJudge
+from unmar._lowrank.verdicts import Fitted
 
 _FORMAT = "unmar.RobustPCA"
 _VERSION = 1

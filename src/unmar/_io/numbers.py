@@ -86,3 +86,10 @@ def likely_marker(matrix: np.ndarray) -> tuple[float, int] | None:
             votes[float(end)] += 2 * (lone_negative or (apart and nines)) or int(apart)
     value, count = max(votes.items(), key=lambda vote: vote[1], default=(0.0, 0))
     return (value, int(np.count_nonzero(matrix == value))) if count >= 2 else None
+
+
+def marker_warning(value: float, cells: int, where: str = "") -> str:
+    return (
+        f"{value:.10g} fills {cells:,} cells{where} and looks like a gap marker: if it is, "
+        f"pass --missing={value:.10g}."
+    )

@@ -108,7 +108,7 @@ def _uninterrupted() -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def write_csv(path: Path, frame: "pd.DataFrame") -> None:
+def write_csv(path: Path, frame: "pd.DataFrame", append: bool = False) -> None:
     """Write a frame's columns. Text that a spreadsheet would run gets a leading apostrophe."""
     frame = frame.copy(deep=False)
     for position, dtype in enumerate(frame.dtypes):
@@ -120,4 +120,10 @@ def write_csv(path: Path, frame: "pd.DataFrame") -> None:
         f"'{name}" if re.match(_FORMULA, name) and not re.fullmatch(_PLAIN_NUMBER, name) else name
         for name in map(str, frame.columns)
     ]
-    frame.to_csv(path, index=False, header=header, lineterminator="\r\n")
+    frame.to_csv(
+        path,
+        index=False,
+        mode="a" if append else "w",
+        header=not append and header,
+        lineterminator="\r\n",
+    )

@@ -140,7 +140,8 @@ def check_fits(name: str, need: float, free: int | None = None) -> None:
     if need > free:
         raise InputError(
             f"{name} needs at least {in_words(need)} of memory, and {in_words(free)} is free: "
-            "split it by rows, fit a model to one part, and run `unmar apply` on the others."
+            "save it as NPY or Parquet, which `unmar decompose`, `pcp` and `decompose` "
+            "read in blocks."
         )
 
 

@@ -12,7 +12,7 @@ from unmar._checks import check_choice, check_count, infinite_cell
 from unmar._errors import DataWarning, InputError
 from unmar._io import binary, dates
 from unmar._io.columns import Sorted, drop_filler_rows, sort_columns, unique_names
-from unmar._io.numbers import likely_marker, numeric_markers, texts
+from unmar._io.numbers import likely_marker, marker_warning, numeric_markers, texts
 from unmar._io.raw import Raw, Reading
 from unmar._io.source import open_source
 from unmar._io.text import read_text
@@ -230,10 +230,7 @@ def _assemble(name: str, raw: Raw, kinds: Sorted, reading: Reading) -> Table:
         if places:
             table.notes.append(f"{title}: {listing([names[place] for place in places], 8)}.")
     if marker := likely_marker(values):
-        table.warnings.append(
-            f"{marker[0]:.10g} fills {marker[1]:,} cells and looks like a gap marker: if it is, "
-            f"pass --missing={marker[0]:.10g}."
-        )
+        table.warnings.append(marker_warning(*marker))
     if kinds.below:
         table.limits = np.full(values.shape, np.nan)
         for place, below in kinds.below.items():

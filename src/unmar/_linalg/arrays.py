@@ -1,29 +1,56 @@
 """The few array operations that differ between NumPy and other array libraries."""
 
+import sys
+from importlib import import_module
 from typing import Any
 
 import numpy as np
+import scipy.special
 
 Array = Any
 """An array of any library that follows the array API standard."""
 
+_TYPES = {"torch": "Tensor", "cupy": "ndarray", "dask.array": "Array"}
+_SPECIAL = {"torch": "torch.special", "cupy": "cupyx.scipy.special"}
+
+
+def library(array: Any) -> str | None:
+    """ "torch", "cupy", "dask.array" or "array_api_strict", or None for anything else."""
+    for name, kind in _TYPES.items():
+        if isinstance(array, getattr(sys.modules.get(name), kind, ())):
+            return name
+    return "array_api_strict" if type(array).__module__.startswith("array_api_strict") else None
+
 
 def namespace(array: Array) -> Any:
-    """The library that an array belongs to."""
-    if isinstance(array, np.ndarray):
+    """The functions of the library that an array belongs to."""
+    if isinstance(array, np.ndarray | np.generic):
         return np
     from array_api_compat import array_namespace
 
     return array_namespace(array)
 
 
+def type_name(array: Array) -> str:
+    """The name of an array's type, as in "float32"."""
+    return str(array.dtype).rpartition(".")[2]
+
+
+def on_gpu(array: Array) -> bool:
+    return not isinstance(array, np.ndarray) and (
+        library(array) == "cupy" or getattr(array, "is_cuda", False)
+    )
+
+
 def to_numpy(array: Array) -> np.ndarray:
-    """Bring a small array to the host."""
-    if isinstance(array, np.ndarray | np.generic):
+    """Bring an array to the host."""
+    if isinstance(array, np.ndarray):
         return np.asarray(array)
-    if hasattr(array, "get"):  # CuPy
-        return np.asarray(array.get())
-    return np.from_dlpack(array.cpu() if hasattr(array, "cpu") else array)
+    kind = library(array)
+    if kind == "array_api_strict":
+        array = array.to_device(namespace(array).Device("CPU_DEVICE"))
+        return np.from_dlpack(array)
+    return np.asarray(array.get() if kind == "cupy" else array.cpu() if kind == "torch" else array)
 
 
 def cast(array: Array, dtype: str) -> Array:
@@ -32,14 +59,48 @@ def cast(array: Array, dtype: str) -> Array:
     return xp.astype(array, getattr(xp, dtype), copy=False)
 
 
-def like(small: np.ndarray, other: Array, dtype: str | None = None) -> Array:
-    """Put a host array where `other` lives, in its type unless one is named."""
+def like(array: Array, other: Array, dtype: str | None = None) -> Array:
+    """Put an array where `other` lives, in its type unless one is named."""
+    if isinstance(other, np.ndarray):
+        return np.ascontiguousarray(to_numpy(array), dtype or other.dtype)
     xp = namespace(other)
     wanted = other.dtype if dtype is None else getattr(xp, dtype)
-    return xp.asarray(np.ascontiguousarray(small), dtype=wanted, device=other.device)
+    if isinstance(array, np.ndarray):
+        return xp.asarray(np.array(array, order="C"), dtype=wanted, device=other.device)
+    return xp.astype(array, wanted, copy=False)
+
+
+def copied(array: Array) -> Array:
+    return namespace(array).astype(array, array.dtype, copy=True)
+
+
+def clip(array: Array, low: Any = None, high: Any = None) -> Array:
+    """Limit the cells to numbers or to arrays of the same type. NaN stays."""
+    if isinstance(array, np.ndarray) and (low is None or high is None):
+        return np.minimum(array, high) if low is None else np.maximum(array, low)
+    if isinstance(array, np.ndarray) or library(array) == "cupy":
+        return array.clip(low, high)
+    return namespace(array).clip(array, low, high)
+
+
+def count(mask: Array, axis: int) -> Array:
+    """How many cells are true along an axis, in float64."""
+    return cast(namespace(mask).count_nonzero(mask, axis=axis), "float64")
+
+
+def masked(array: Array, mask: Array) -> Array:
+    """A finite array, with zeros outside the mask."""
+    return array * (mask if isinstance(mask, np.ndarray) else cast(mask, type_name(array)))
 
 
 def inner(first: Array, second: Array) -> float:
     """The sum of the products of matching cells."""
     xp = namespace(first)
     return float(xp.reshape(first, (-1,)) @ xp.reshape(second, (-1,)))
+
+
+def special(name: str, array: Array) -> Array:
+    """One of SciPy's special functions, on the array's own device where its library has it."""
+    if module := _SPECIAL.get(library(array) or ""):
+        return getattr(import_module(module), name)(array)
+    return like(getattr(scipy.special, name)(to_numpy(array)), array)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from unmar._linalg.arrays import Array, clip, like, masked, namespace
 from unmar._linalg.robust import MAD_TO_STD
 
 _MOST_POINTS = 5000
@@ -26,13 +27,15 @@ class Ellipsoid:
         values = np.maximum(values, max(1e-12 * values[-1], 1e-300))
         return cls(centre, vectors / np.sqrt(values), len(points))
 
-    def squared_distances(
-        self, points: np.ndarray, members: np.ndarray | bool = False
-    ) -> np.ndarray:
+    def squared_distances(self, points: Array, members: Array | None = None) -> Array:
         """Squared Mahalanobis distances. A member of the fit is measured as if left out of it."""
-        whitened = (points - self.centre) @ self.whiten
-        squares = np.einsum("ij,ij->i", whitened, whitened)
-        return np.asarray(squares / np.maximum(1 - members * (1 + squares) / self.count, 1e-6))
+        whitened = (points - like(self.centre, points, "float64")) @ like(
+            self.whiten, points, "float64"
+        )
+        squares = namespace(points).sum(whitened * whitened, axis=1)
+        if members is None:
+            return squares
+        return squares / clip(1 - masked(1 + squares, members) / self.count, 1e-6)
 
 
 def bulk(points: np.ndarray, share: float) -> np.ndarray:
@@ -50,7 +53,7 @@ def bulk(points: np.ndarray, share: float) -> np.ndarray:
     spread = np.maximum(MAD_TO_STD * np.median(offsets, axis=0), 1e-12 * offsets.max() + 1e-300)
     starts = (
         np.square(offsets / spread).sum(axis=1),
-        Ellipsoid.around(points).squared_distances(points, True),
+        Ellipsoid.around(points).squared_distances(points, np.ones(len(points), bool)),
     )
     best, smallest = np.ones(len(points), bool), np.inf
     for squares in starts:

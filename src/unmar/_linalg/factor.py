@@ -1,7 +1,12 @@
-"""Factorisations of small matrices."""
+"""Factorisations of small matrices, and of thin ones wherever they live."""
 
 import numpy as np
 import scipy.linalg
+
+from unmar._linalg.arrays import Array, library, like, namespace, to_numpy
+
+_HOST_SIZE = 256
+"""Up to this size the host's eigensolver is as quick as a GPU's."""
 
 
 def whitener(gram: np.ndarray, eps: float) -> np.ndarray:
@@ -10,7 +15,7 @@ def whitener(gram: np.ndarray, eps: float) -> np.ndarray:
     Columns are equilibrated first, so their lengths cost no accuracy. Directions lost in
     rounding at the relative precision `eps` are dropped.
     """
-    lengths = np.sqrt(gram.diagonal())
+    lengths = np.sqrt(np.maximum(gram.diagonal(), 0))
     lengths = np.where(lengths > 0, lengths, 1.0)
     unit = gram / lengths / lengths[:, None]
     lower, failed = scipy.linalg.lapack.dpotrf(unit, lower=True)
@@ -21,19 +26,53 @@ def whitener(gram: np.ndarray, eps: float) -> np.ndarray:
     return np.asarray(vectors[:, keep] / np.sqrt(values[keep]) / lengths[:, None])
 
 
-def gram_svd(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def gram_svd(gram: Array) -> tuple[np.ndarray, Array]:
     """The nonzero singular values of A, largest first, and its right vectors, given A' A."""
-    squares, vectors = np.linalg.eigh(gram)
+    near = to_numpy(gram) if gram.shape[0] <= _HOST_SIZE else gram
+    xp = namespace(near)
+    squares, vectors = xp.linalg.eigh(near)
+    squares = to_numpy(squares)[::-1]
     count = int(np.count_nonzero(squares > 4e-16 * squares.max(initial=0.0)))
-    return np.sqrt(squares[::-1][:count]), vectors[:, ::-1][:, :count]
+    return np.sqrt(squares[:count]), like(xp.flip(vectors, axis=1)[:, :count], gram)
 
 
-def thin_svd(tall: np.ndarray, accuracy: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def eigenvalues(symmetric: Array) -> np.ndarray:
+    """In ascending order."""
+    near = to_numpy(symmetric) if symmetric.shape[0] <= _HOST_SIZE else symmetric
+    return to_numpy(namespace(near).linalg.eigvalsh(near))
+
+
+def cholesky(symmetric: Array) -> Array | None:
+    """The lower factor, or None unless the matrix is positive definite. May overwrite it."""
+    if isinstance(symmetric, np.ndarray):
+        (factorise,) = scipy.linalg.get_lapack_funcs(["potrf"], [symmetric])
+        upper, failed = factorise(symmetric.T, lower=False, overwrite_a=True)
+        return None if failed or not np.isfinite(upper.diagonal()).all() else upper.T
+    xp = namespace(symmetric)
+    refusal = xp.linalg.LinAlgError if library(symmetric) == "torch" else np.linalg.LinAlgError
+    try:
+        if library(symmetric) == "cupy":  # which by default ignores a failure
+            import cupyx
+
+            with cupyx.errstate(linalg="raise"):
+                lower = xp.linalg.cholesky(symmetric)
+        else:
+            lower = xp.linalg.cholesky(symmetric)
+    except refusal:
+        return None
+    return lower if xp.all(xp.linalg.diagonal(lower) > 0) else None
+
+
+def thin_svd(tall: Array, accuracy: float) -> tuple[Array, np.ndarray, Array]:
     """Return U, s, V with tall = U diag(s) V', through the Gram matrix where that is accurate."""
     if tall.shape[0] >= 4 * tall.shape[1] > 0:
         values, right = gram_svd(tall.T @ tall)
         if len(values) == tall.shape[1] and 2e-16 * (values[0] / values[-1]) ** 2 < accuracy:
-            return tall @ (right / values), values, right
+            return tall @ (right / like(values, right)), values, right
+    if not isinstance(tall, np.ndarray):
+        frame, square = namespace(tall).linalg.qr(tall) if tall.shape[1] else (tall, tall[:0, :])
+        left, values, right = thin_svd(to_numpy(square), accuracy)
+        return frame @ like(left, frame), values, like(right, frame)
     try:
         left, values, right = np.linalg.svd(tall, full_matrices=False)
     except np.linalg.LinAlgError:  # the divide-and-conquer driver fails on rare inputs
@@ -41,19 +80,21 @@ def thin_svd(tall: np.ndarray, accuracy: float) -> tuple[np.ndarray, np.ndarray,
     return left, values, right.T
 
 
-def orthonormal(columns: np.ndarray) -> np.ndarray:
+def orthonormal(columns: Array) -> Array:
     """An orthonormal basis of well-conditioned columns whose leading spans are the same."""
     if columns.shape[1] == 0:
         return columns
-    return np.asarray(columns @ whitener(columns.T @ columns, 1e-16))
+    return columns @ like(whitener(to_numpy(columns.T @ columns), 1e-16), columns)
 
 
-def extend_basis(basis: np.ndarray, width: int, rng: np.random.Generator) -> np.ndarray:
+def extend_basis(basis: Array, width: int, rng: np.random.Generator) -> Array:
     """Cut an orthonormal basis to `width` columns, or fill it up with random directions."""
     rows, have = basis.shape
     if have >= width:
         return basis[:, :width]
-    fresh = rng.standard_normal((rows, width - have))
+    xp, fresh = namespace(basis), like(rng.standard_normal((rows, width - have)), basis)
     if 2 * width > rows:
-        return np.hstack([basis, np.linalg.qr(np.hstack([basis, fresh]))[0][:, have:]])
-    return np.hstack([basis, orthonormal(fresh - basis @ (basis.T @ fresh))])
+        fresh = xp.linalg.qr(xp.concat([basis, fresh], axis=1))[0][:, have:]
+    else:
+        fresh = orthonormal(fresh - basis @ (basis.T @ fresh))
+    return xp.concat([basis, fresh], axis=1)

@@ -1,25 +1,43 @@
 """How much memory there is to use."""
 
+import numbers
 import os
+import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-_CONTAINER_LIMITS = (
-    ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.stat", "anon"),
-    ("/sys/fs/cgroup/memory/memory.limit_in_bytes", "/sys/fs/cgroup/memory/memory.stat", "rss"),
-)
+from unmar._errors import InputError
+
+_DEFAULT_SHARE = 0.5
+_GROUPS = Path("/sys/fs/cgroup")
+_MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def budget_bytes(memory: Any = None) -> int:
+    """The option `memory` in bytes; by default a share of what is free."""
+    if memory is None:
+        return int(_DEFAULT_SHARE * free_bytes())
+    size = 0.0
+    if isinstance(memory, numbers.Real) and not isinstance(memory, bool):
+        size = float(memory)
+    elif found := re.fullmatch(r"\s*(\d*\.?\d+)\s*(?:([kmgt])(i?))?b?\s*", str(memory).lower()):
+        size = float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
+    if not 1000 <= size < float("inf"):
+        raise InputError(
+            f'memory must be a size such as "300MB" or "2GB", or a number of bytes, not {memory!r}.'
+        )
+    return int(size)
 
 
 def free_bytes() -> int:
     """The memory that is free for this process, within a container's or the user's limit."""
-    limits = []
+    limits = list(_free_in_control_groups())
     with suppress(OSError, ValueError):
         limits.append(_entry("/proc/meminfo", "MemAvailable:") * 1024)
     with suppress(AttributeError, OSError, ValueError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for limit, statistics, used in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(limit).read_text()) - _entry(statistics, used))
     with suppress(ImportError, OSError, ValueError):
         import resource
 
@@ -29,11 +47,27 @@ def free_bytes() -> int:
     return max(min(limits, default=2**33), 0)
 
 
-def _entry(path: str, name: str) -> int:
+def _free_in_control_groups() -> Iterator[int]:
+    """What each group from this process's own up to the root has left, in either version."""
+    lines = []
+    with suppress(OSError):
+        lines = _MEMBERSHIP.read_text().splitlines()
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        if controllers in ("", "memory"):
+            limit, used = (
+                ("memory.limit_in_bytes", "total_rss") if controllers else ("memory.max", "anon")
+            )
+            own = Path(group.lstrip("/"))
+            for folder in (_GROUPS / controllers / level for level in (own, *own.parents)):
+                with suppress(OSError, ValueError):
+                    yield int((folder / limit).read_text()) - _entry(folder / "memory.stat", used)
+
+
+def _entry(path: str | Path, name: str) -> int:
     words = Path(path).read_text().split()
     return int(words[words.index(name) + 1])
 
 
 def in_words(size: float) -> str:
     """A number of bytes, as in "1.2 GB"."""
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
+    return f"{size / 1e9:,.1f} GB" if size >= 999.5e6 else f"{size / 1e6:.3g} MB"

@@ -3,13 +3,21 @@
 import numpy as np
 from scipy.special import ndtr
 
+from unmar._linalg.arrays import Array, cast, clip, count, namespace
+
 MAD_TO_STD = 1.482602218505602
 _TRIM = 3.0
 
 
-def column_median(matrix: np.ndarray) -> np.ndarray:
+def column_median(matrix: Array) -> Array:
     """The median of each column, or NaN for an empty one."""
-    return sorted_quantile(sort_columns(matrix))
+    if isinstance(matrix, np.ndarray):
+        return sorted_quantile(sort_columns(matrix))
+    xp = namespace(matrix)
+    counts = cast(xp.count_nonzero(~xp.isnan(matrix), axis=0), "int64")[None, :]
+    ordered, last = xp.sort(matrix, axis=0), clip(counts - 1, 0)
+    low, high = (xp.take_along_axis(ordered, place // 2, axis=0) for place in (last, last + 1))
+    return (low / 2 + high / 2)[0, :]
 
 
 def sort_columns(matrix: np.ndarray) -> np.ndarray:
@@ -38,20 +46,20 @@ def trimmed_variance(cut: float) -> float:
     return float(1 - 2 * cut * density / (2 * ndtr(cut) - 1))
 
 
-def trimmed_std(residuals: np.ndarray) -> np.ndarray:
+def trimmed_std(residuals: Array) -> Array:
     """The standard deviation about zero of each column, without its outliers.
 
     It starts from the median absolute value, and gains efficiency by taking the root mean square
     of the cells within three standard deviations. An empty column gives NaN.
     """
-    sizes = np.abs(residuals)
+    xp, sizes = namespace(residuals), abs(residuals)
     scale = MAD_TO_STD * column_median(sizes)
     for _ in range(2):
         inside = sizes <= _TRIM * scale
-        kept = np.fmin(sizes, _TRIM * scale) * inside / np.where(scale > 0, scale, 1)
-        squares = np.einsum("ij,ij->j", kept, kept) / np.maximum(inside.sum(axis=0), 1)
-        scale = scale * np.sqrt(squares / trimmed_variance(_TRIM))
-    return np.asarray(scale, dtype=np.float64)
+        kept = xp.where(inside, sizes, 0.0) / xp.where(scale > 0, scale, 1.0)
+        squares = cast(xp.sum(kept * kept, axis=0), "float64") / clip(count(inside, 0), 1.0)
+        scale = scale * xp.astype(xp.sqrt(squares / trimmed_variance(_TRIM)), scale.dtype)
+    return cast(scale, "float64")
 
 
 def tie_floor(ordered: np.ndarray, centre: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unmar._blocks.protocol import Block, Blocks, Sums
-from unmar._linalg.arrays import Array, like, namespace, to_numpy
+from unmar._linalg.arrays import Array, cast, like, namespace, to_numpy
 from unmar._lowrank.spectrum import Factors
 from unmar._lowrank.sweep import Plan, Rule, sweep
 
@@ -20,7 +20,7 @@ class Anderson:
 
     def __init__(self, blocks: Blocks) -> None:
         self._blocks = blocks
-        depth = min(_DEEPEST, blocks.spare_bytes // (16 * blocks.shape[0] * blocks.shape[1]))
+        depth = min(_DEEPEST, blocks.room.history // (16 * blocks.shape[0] * blocks.shape[1]))
         self._depth = depth if depth >= _SHALLOWEST else 0
         self._inner = np.zeros((depth, depth))
         self._count = 0
@@ -29,6 +29,11 @@ class Anderson:
     def available(self) -> bool:
         """Whether the history fits in the spare memory."""
         return self._depth > 0
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether there is no history, so that the state alone decides what follows."""
+        return self._count == 0
 
     def restart(self) -> None:
         """Forget the history, which belongs to one value of the penalty."""
@@ -69,12 +74,12 @@ def _weights(inner: np.ndarray) -> np.ndarray:
 def _record(block: Block, factors: Factors, rule: Rule, slot: int, depth: int) -> Sums:
     xp = namespace(block.state["Z"])
     before = xp.reshape(block.state["Z"], (-1,))
-    for name in {"steps", "iterates"} - block.state.keys():
+    for name in {"steps", "iterates"} - set(block.state):
         block.state[name] = block.allocate((depth, before.shape[0]), "float64")
-    steps = block.state["steps"]
-    steps[slot, :] = before
+    steps = block.edit("steps")
+    steps[slot, :] = cast(before, "float64")
     sums = sweep(block, factors, rule, None)
-    block.state["iterates"][slot, :] = after = xp.reshape(block.state["Z"], (-1,))
+    block.edit("iterates")[slot, :] = after = xp.reshape(block.state["Z"], (-1,))
     steps[slot, :] -= after
     return sums | {"inner": to_numpy(steps[: slot + 1, :] @ steps[slot, :])}
 

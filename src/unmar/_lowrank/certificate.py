@@ -3,19 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
 
 from unmar._blocks.protocol import Block, Blocks, Sums, accumulate
 from unmar._linalg.arrays import Array, cast, like, namespace, to_numpy
-from unmar._linalg.factor import orthonormal
+from unmar._linalg.factor import eigenvalues, orthonormal
+from unmar._lowrank.norm import norm_bound
 from unmar._lowrank.rules import PursuitStep
 from unmar._lowrank.spectrum import Factors
 from unmar._lowrank.sweep import left_factor
-
-_SPLIT_FROM_COLUMNS = 256
-# The rest of the spectrum is tested against the first level in float32 and claimed below the
-# second. The margin is some 300,000 units of float32 rounding.
-_REST_TESTED, _REST_CLAIMED = 0.95, 0.99
 
 
 @dataclass(frozen=True)
@@ -56,29 +51,32 @@ def estimate_norm(step: PursuitStep, factors: Factors, sums: Sums, gram_only: bo
     rank = factors.rank
     if rank == 0:
         return 1.0
-    gram = factors.right.T @ sums["gram"] @ factors.right if gram_only else sums["gram"]
+    gram = sums["gram"]
+    if gram_only:
+        right = like(factors.right, gram)
+        gram = right.T @ gram @ right
     expected = factors.values + 1 / step.mu
-    change = (gram[:rank, :rank] - np.diag(expected**2)) / (expected + expected[:, None])
+    change = (to_numpy(gram[:rank, :rank]) - np.diag(expected**2)) / (expected + expected[:, None])
     # The error oscillates in sign, so a negative end also shows that it has not died down.
-    ends = np.linalg.eigvalsh(change)[[0, -1]] * [-0.5, 1.0]
+    ends = eigenvalues(like(change, gram))[[0, -1]] * [-0.5, 1.0]
     return 1 + step.mu * float(ends.max()) / step.relax
 
 
 def certify(blocks: Blocks, factors: Factors, step: PursuitStep) -> Gap:
     """Compute the true gap of the coming iterate in float64, leaving the state as it is."""
-    columns = blocks.shape[1]
-    norm = None
-    if columns >= max(_SPLIT_FROM_COLUMNS, 6 * factors.rank):
-        vectors = orthonormal(factors.right)
-        sums = blocks.sweep(_certify_block, factors, step, vectors)
-        norm = _split_norm(sums["gram"], sums["image"], vectors)
-    if norm is None:
-        sums = blocks.sweep(_certify_block, factors, step, None)
-        norm = float(np.sqrt(max(np.linalg.eigvalsh(sums["gram"])[-1], 0.0)))
+    sums: Sums = {}
+
+    def gram(columns: slice, precision: str, vectors: Array | None) -> tuple[Array, Array | None]:
+        sums.update(blocks.sweep(_certify_block, factors, step, columns, precision, vectors))
+        image = None if vectors is None else like(sums.pop("image"), factors.right)
+        return like(sums.pop("gram"), factors.right, precision), image
+
+    right = factors.right
+    norm = norm_bound(gram, orthonormal(right), blocks.room)
     # The triangle inequality makes this an upper bound on |L|_*, whatever rounding did to the
     # orthogonality of the factors.
-    values = np.sqrt(sums["lengths"]) * np.linalg.norm(factors.right, axis=0)
-    return measure(step, sums, values, norm)
+    lengths = to_numpy(sums["lengths"]) * to_numpy(namespace(right).sum(right * right, axis=0))
+    return measure(step, sums, np.sqrt(lengths), norm)
 
 
 def coming_iterate(
@@ -95,41 +93,21 @@ def coming_iterate(
 
 
 def _certify_block(
-    block: Block, factors: Factors, step: PursuitStep, vectors: np.ndarray | None
+    block: Block,
+    factors: Factors,
+    step: PursuitStep,
+    columns: slice,
+    precision: str,
+    vectors: Array | None,
 ) -> Sums:
     total: Sums = {}
-    arrays: Sums = {}
-    for rows in block.tiles(min(block.data.shape[1], 1024)):
+    for rows in block.tiles(min(block.shape[1], 1024)):
         left, _, dual, sums = coming_iterate(block, rows, factors, step)
-        accumulate(total, sums)
         dual *= step.mu
-        accumulate(arrays, {"lengths": namespace(left).sum(left * left, axis=0)})
+        sums["lengths"] = namespace(left).sum(left * left, axis=0)
         if vectors is not None:
-            accumulate(arrays, {"image": (dual @ like(vectors, dual)).T @ dual})
-            dual = cast(dual, "float32")
-        accumulate(arrays, {"gram": dual.T @ dual})
-    return total | {name: to_numpy(array) for name, array in arrays.items()}
-
-
-def _split_norm(gram: np.ndarray, image: np.ndarray, vectors: np.ndarray) -> float | None:
-    """Bound |Y| from G = Y'Y in float32 and image = V'G in float64, or return None.
-
-    Split G along V and its complement into [[A, B'], [B, D]]. Near the optimum A is close to I, B
-    is tiny and D is well below I. A Cholesky test bounds D, and the top eigenvalue of
-    [[|A|, |B|], [|B|, |D|]] then bounds G, with an excess of second order in B.
-    """
-    test = gram.T  # symmetric, and in the layout that LAPACK overwrites
-    test *= -1
-    if vectors.shape[1]:
-        test = scipy.linalg.blas.ssyrk(
-            1.0, vectors.astype(np.float32), beta=1.0, c=test, lower=True, overwrite_c=True
-        )
-    test[np.diag_indices_from(test)] += _REST_TESTED
-    if scipy.linalg.lapack.spotrf(test, lower=True, clean=False, overwrite_a=True)[1]:
-        return None
-    along = image @ vectors
-    top = float(np.linalg.eigvalsh(along).max(initial=0.0))
-    across = image - along @ vectors.T
-    coupling = float(np.sqrt(np.linalg.eigvalsh(across @ across.T).max(initial=0.0)))
-    middle, half = (top + _REST_CLAIMED) / 2, (top - _REST_CLAIMED) / 2
-    return float(np.sqrt(middle + np.hypot(half, coupling)))
+            sums["image"] = (dual @ like(vectors, dual)).T @ dual
+        dual = cast(dual[:, columns.start :], precision)
+        sums["gram"] = dual.T @ dual[:, : columns.stop - columns.start]
+        accumulate(total, sums)
+    return total

@@ -1,23 +1,28 @@
 """`decompose`, and applying its model to new rows."""
 
-from contextlib import closing
+import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from unmar._blocks.memory import MemoryBlocks
-from unmar._blocks.protocol import Block, Sums, accumulate
-from unmar._checks import as_matrix, check_count, check_number, infinite_cell
-from unmar._convergence import Callback, Recorder, conclude, warn_unless_converged
+from unmar._blocks.checkpoint import digest, open_checkpoint
+from unmar._blocks.placement import Footprint, Placement, accept
+from unmar._blocks.protocol import Block, Blocks, Sums
+from unmar._checks import check_count, check_number
+from unmar._convergence import Callback, Recorder, warn_unless_converged
 from unmar._errors import InputError
 from unmar._labels import Labels, listing
-from unmar._linalg.arrays import namespace
-from unmar._lowrank.decomposition import Decomposition, Fitted
-from unmar._lowrank.fitting import Options, fit_model, keep_z_scores
+from unmar._linalg.arrays import library, like, namespace, to_numpy
+from unmar._lowrank.decomposition import Decomposition
+from unmar._lowrank.fitting import Fitter, Options
 from unmar._lowrank.model import Limits
 from unmar._lowrank.projection import project
-from unmar._lowrank.row_scores import row_evidence
-from unmar._lowrank.survey import survey
+from unmar._lowrank.snapshot import seed_of
+from unmar._lowrank.survey import refuse_infinite, survey
+from unmar._lowrank.verdicts import Fitted, Tally, Verdicts, keep_data, keep_projection
+
+_FOOTPRINT = Footprint(state=15, working=160)
 
 
 def decompose(
@@ -31,6 +36,10 @@ def decompose(
     max_iter: int = 200,
     callback: Callback | None = None,
     random_state: int | np.random.Generator | None = 0,
+    memory: int | str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    device: Any = None,
 ) -> Decomposition:
     """Find the low-rank structure of a noisy table, and the cells and rows that break it.
 
@@ -39,8 +48,9 @@ def decompose(
 
     Parameters
     ----------
-    X : array or DataFrame of shape (n_samples, n_features)
-        NaN marks a missing cell.
+    X : array, DataFrame or path, of shape (n_samples, n_features)
+        NaN marks a missing cell. A memory map, an NPY or Parquet file or a Dask array need not fit
+        in memory; a GPU array is solved on its device.
     rank : int, optional
         The number of components beside the centre. By default, those above the noise.
     threshold : float
@@ -57,49 +67,59 @@ def decompose(
     callback : callable, optional
         Called with a `Progress` after each iteration. Return True to stop.
     random_state : int, Generator or None
+    memory, scratch, checkpoint, device
+        As in `pcp`.
 
     Returns
     -------
     Decomposition
     """
-    matrix, labels = as_matrix(X)
+    matrix, labels = accept(X)
+    shape = tuple(matrix.shape)
+    limits = Limits(bool(nonnegative), detection_limits(detection_limit, shape, labels))
     options = Options(
-        rank=None if rank is None else check_count("rank", rank, low=0, high=min(matrix.shape)),
+        rank=None if rank is None else check_count("rank", rank, low=0, high=min(shape)),
         threshold=check_number("threshold", threshold, low=2.0, allow_low=True),
-        limits=Limits(bool(nonnegative), detection_limits(detection_limit, matrix.shape, labels)),
+        limits=limits,
         tol=check_number("tol", tol, high=1.0),
         max_iter=check_count("max_iter", max_iter),
     )
-    recorder = Recorder(callback)
-    with closing(MemoryBlocks(matrix)) as blocks:
-        found = survey(blocks, labels)
-        fit = fit_model(blocks, found, options, recorder, np.random.default_rng(random_state))
-        blocks.sweep(_keep_data)
-    convergence = conclude(fit.status, fit.n_iter, fit.gap, options.tol, recorder, "relative step")
-    warn_unless_converged(convergence)
-    limits, unseen = options.limits, found.column_counts == 0
-    per_cell = limits.detection is not None and limits.detection.ndim == 2
-    lasting = Limits(limits.nonnegative) if per_cell else limits
-    fitted = Fitted(fit.model, fit.judge, lasting, unseen, fit.spectrum, convergence)
-    empty = np.isin(np.arange(len(matrix)), found.empty_rows)
-    return Decomposition(
-        fitted, blocks, limits, fit.scores, fit.evidence, fit.row_scores, empty, labels
-    )
+    identity = {} if checkpoint is None else _identity(options, random_state)
+    with (
+        Placement(memory, scratch, device).blocks(matrix, _FOOTPRINT) as blocks,
+        open_checkpoint(checkpoint, blocks, "decompose", identity) as saving,
+    ):
+        found, rng = survey(blocks, labels), np.random.default_rng(random_state)
+        options = replace(options, limits=limits.settled_in(blocks))
+        fitted = Fitter(blocks, found, options, rng, Recorder(callback), saving).fit()
+        result = _conclude(blocks, fitted, labels)
+    warn_unless_converged(fitted.convergence)
+    return result
 
 
 def apply_model(
-    fitted: Fitted, matrix: np.ndarray, labels: Labels, limits: Limits | None = None
+    fitted: Fitted, matrix: Any, labels: Labels, placement: Placement | None = None
 ) -> Decomposition:
-    """Decompose new rows with a fitted model."""
-    limits = limits or fitted.limits
-    if np.isinf(matrix).any():
-        raise infinite_cell(labels, *np.argwhere(np.isinf(matrix))[0])
-    with closing(MemoryBlocks(matrix)) as blocks:
-        sums = blocks.sweep(_apply_block, fitted, limits)
-        blocks.sweep(_keep_data)
-    scores, evidence = np.concatenate(sums["scores"]), np.concatenate(sums["evidence"])
-    row_scores, empty = fitted.judge.score(evidence, scores), np.isnan(matrix).all(axis=1)
-    return Decomposition(fitted, blocks, limits, scores, evidence, row_scores, empty, labels)
+    """Decompose new rows, as `accept` returns them, with a fitted model."""
+    with (placement or Placement()).blocks(matrix, _FOOTPRINT) as blocks:
+        refuse_infinite(blocks, labels)
+        fitted = replace(fitted, limits=fitted.limits.settled_in(blocks))
+        blocks.sweep(_apply_block, fitted)
+        return _conclude(blocks, fitted, labels)
+
+
+def _conclude(blocks: Blocks, fitted: Fitted, labels: Labels) -> Decomposition:
+    return Decomposition(blocks, Verdicts(fitted), Tally(**blocks.sweep(keep_data)), labels)
+
+
+def _identity(options: Options, random_state: Any) -> dict[str, Any]:
+    """The options that a checkpoint must agree on."""
+    detection = options.limits.detection
+    return {name: getattr(options, name) for name in ("rank", "threshold", "tol")} | {
+        "nonnegative": options.limits.nonnegative,
+        "detection_limit": None if detection is None else digest(detection),
+        "random_state": seed_of(random_state),
+    }
 
 
 def detection_limits(given: Any, shape: tuple[int, ...], labels: Labels) -> np.ndarray | None:
@@ -113,7 +133,7 @@ def detection_limits(given: Any, shape: tuple[int, ...], labels: Labels) -> np.n
             raise InputError(f"detection_limit names columns that X lacks: {listing(unknown)}.")
         given = [by_name.get(name, np.nan) for name in names]
     try:
-        limits = np.array(given, dtype=np.float64)
+        limits = np.array(to_numpy(given) if library(given) else given, dtype=np.float64)
     except (TypeError, ValueError):
         limits = np.empty(0)
     if limits.shape not in ((), shape[1:], shape) or np.isposinf(limits).any():
@@ -125,30 +145,12 @@ def detection_limits(given: Any, shape: tuple[int, ...], labels: Labels) -> np.n
     return np.full(shape[1], limits) if limits.ndim == 0 else limits
 
 
-def _apply_block(block: Block, fitted: Fitted, limits: Limits) -> Sums:
-    total: Sums = {}
+def _apply_block(block: Block, fitted: Fitted) -> Sums:
     for rows in block.tiles():
         x = block.read(rows)
         if fitted.unseen.any():
-            x = np.where(fitted.unseen, np.nan, x)
-        seen = project(
-            fitted.model,
-            x,
-            limits.of_rows(slice(block.start + rows.start, block.start + rows.stop)),
-        )
-        keep_z_scores(block, rows, seen.z)
-        evidence = row_evidence(seen, fitted.model.threshold)
-        accumulate(total, {"scores": [seen.scores], "evidence": [evidence]})
-    return total
-
-
-def _keep_data(block: Block) -> Sums:
-    """Replace the solver's state by a copy of X, so that later edits to X cannot reach a result."""
-    copy = block.state.get("Z")
-    block.state = {"z": block.state["z"]}
-    if copy is None or copy.dtype != getattr(namespace(copy), block.dtype):
-        copy = block.allocate(block.data.shape, block.dtype)
-    for rows in block.tiles():
-        copy[rows, :] = block.read(rows)
-    block.state["X"] = copy
+            x = namespace(x).where(like(fitted.unseen, x, "bool"), np.nan, x)
+        seen = project(fitted.model, x, fitted.limits.of_tile(block, rows))
+        keep_projection(block, rows, seen, fitted.model.threshold)
+    block.state["row_scores"] = fitted.judge.score(block.state["evidence"], block.state["scores"])
     return {}

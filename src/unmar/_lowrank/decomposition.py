@@ -6,40 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from unmar._blocks.protocol import Block, Blocks
+from unmar._blocks.protocol import Blocks
 from unmar._convergence import Convergence
 from unmar._labels import Labels
-from unmar._linalg.arrays import cast, to_numpy
-from unmar._lowrank.model import Limits, Model
-from unmar._lowrank.row_scores import ROW_THRESHOLD, RowJudge
-from unmar._summary import Summarised
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """All that is needed to judge new rows."""
-
-    model: Model
-    judge: RowJudge
-    limits: Limits
-    unseen: np.ndarray
-    """Marks the columns that had no observed value."""
-    spectrum: np.ndarray
-    convergence: Convergence
+from unmar._lowrank.parts import BlockResult
+from unmar._lowrank.row_scores import ROW_THRESHOLD
+from unmar._lowrank.verdicts import Fitted, Tally, Verdicts
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Decomposition(Summarised):
-    """X = low_rank + sparse + residual. Arrays of X's shape are built on first use."""
+class Decomposition(BlockResult):
+    """X = low_rank + sparse + residual. The large arrays are built on first use."""
 
-    _fitted: Fitted
     _blocks: Blocks
-    _limits: Limits
-    _scores: np.ndarray
-    _evidence: np.ndarray
-    _row_scores: np.ndarray
-    _empty_rows: np.ndarray
+    _build: Verdicts
+    _tally: Tally
     _labels: Labels
+
+    _MATRICES = ("low_rank", "sparse", "residual", "cleaned", "z_scores", "outliers")
+
+    @property
+    def _fitted(self) -> Fitted:
+        return self._build.fitted
 
     @property
     def rank(self) -> int:
@@ -74,7 +62,7 @@ class Decomposition(Summarised):
     @property
     def components(self) -> Any:
         """Orthonormal rows in X's units, such that low_rank = center + scores @ components."""
-        return self._labels.by_component(self._typed(self._fitted.model.principal[0]))
+        return self._labels.by_component(self._small(self._fitted.model.principal[0]))
 
     @property
     def explained_variance(self) -> np.ndarray:
@@ -93,33 +81,27 @@ class Decomposition(Summarised):
     @cached_property
     def scores(self) -> Any:
         """The coordinates of each row along the components, unharmed by its bad cells."""
-        scores = self._scores @ self._fitted.model.principal[2]
-        scores[self._empty_rows] = np.nan
-        return self._labels.scores(self._typed(scores))
+        return self._labels.scores(self._collect("scores"))
 
-    @property
+    @cached_property
     def row_scores(self) -> Any:
         """How strange each row is as a whole; about 2.3 for a typical row."""
-        return self._labels.per_row(self._row_scores.copy())
+        return self._per_row("row_scores")
 
-    @property
+    @cached_property
     def score_distances(self) -> Any:
         """The robust Mahalanobis distance of each row's scores from the bulk of the rows."""
-        return self._labels.per_row(
-            np.sqrt(self._fitted.judge.shape.squared_distances(self._scores))
-        )
+        return self._per_row("score_distances")
 
     @cached_property
     def orthogonal_distances(self) -> Any:
         """The root mean square of each row's z-scores, each capped at the threshold."""
-        capped = np.minimum(np.abs(self._matrix("z_scores")), self.threshold)
-        squares = np.einsum("ij,ij->i", capped, capped) / np.maximum(self._evidence[:, 0], 1)
-        return self._labels.per_row(np.sqrt(squares))
+        return self._per_row("orthogonal_distances")
 
-    @property
+    @cached_property
     def outlier_rows(self) -> Any:
         """The rows that are bad as a whole. They take no part in the fit."""
-        return self._labels.per_row(self._row_scores > ROW_THRESHOLD)
+        return self._per_row("outlier_rows")
 
     @cached_property
     def low_rank(self) -> Any:
@@ -151,50 +133,19 @@ class Decomposition(Summarised):
         """The flagged cells."""
         return self._cells("outliers")
 
-    def _matrix(self, name: str) -> np.ndarray:
-        """One of the arrays of X's shape, or X itself as "data", without labels."""
-        return np.asarray(self._blocks.collect(self._part, name))
-
-    def _cells(self, name: str) -> Any:
-        return self._labels.cells(self._matrix(name))
-
-    def _part(self, block: Block, name: str) -> np.ndarray:
-        x, z = (to_numpy(block.state[key]) for key in ("X", "z"))
-        if name in ("data", "z_scores"):
-            return np.asarray(cast(x if name == "data" else z, block.dtype))
-        flagged = np.abs(z) > np.float64(self.threshold)
-        if name == "outliers":
-            return np.asarray(flagged)
-        rows = slice(block.start, block.start + len(x))
-        low = self._fitted.model.expected(self._scores[rows], self._limits.nonnegative)
-        low[:, self._fitted.unseen] = np.nan
-        low[self._empty_rows[rows]] = np.nan
-        low = self._typed(low)
-        if name == "low_rank":
-            return low
-        detection = self._limits.of_rows(rows).detection
-        if detection is not None:  # a censored cell counts as its expected value, up to the limit
-            x = self._typed(np.where(x < detection, np.minimum(low, detection), x))
-        if name == "cleaned":
-            below = False if detection is None else to_numpy(block.state["X"]) < detection
-            unknown = np.isnan(x) | (flagged & ~np.asarray(below))
-            return np.where(unknown, low, x)
-        rest = x - low
-        return np.where((flagged == (name == "sparse")) & ~np.isnan(rest), rest, 0)
-
-    def _typed(self, array: np.ndarray) -> np.ndarray:
-        return array.astype(self._blocks.dtype, copy=False)
+    def _per_row(self, name: str) -> Any:
+        return self._labels.per_row(self._collect(name))
 
     def _per_column(self, values: np.ndarray) -> Any:
-        return self._labels.per_column(self._typed(np.where(self._fitted.unseen, np.nan, values)))
+        return self._labels.per_column(self._small(np.where(self._fitted.unseen, np.nan, values)))
 
     def _facts(self) -> dict[str, object]:
-        rows, columns = self._blocks.shape
-        cells, flagged = self._evidence[:, :2].sum(axis=0)
+        (rows, columns), tally = self._shape, self._tally
         return {
             "shape": f"{rows} x {columns}",
             "rank": f"{self.rank}, explaining {self.explained_variance_ratio.sum():.1%}",
-            "flagged cells": f"{flagged:.0f} ({flagged / max(cells, 1):.2%})",
-            "flagged rows": np.count_nonzero(self._row_scores > ROW_THRESHOLD),
+            "flagged cells": f"{tally.flagged_cells} "
+            "({tally.flagged_cells / max(tally.cells, 1):.2%})",
+            "flagged rows": tally.flagged_rows,
             "convergence": self.convergence,
         }

@@ -7,30 +7,35 @@ residual, so the threshold on singular values falls to the noise floor by itself
 and the rank is tested again. Nothing is clipped or thresholded softly here, so no bias remains.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from unmar._blocks.protocol import Block, Blocks, Sums
-from unmar._convergence import Callback, Progress, Status
-from unmar._linalg.arrays import Array, like, to_numpy
+from unmar._blocks.checkpoint import Checkpoint
+from unmar._blocks.protocol import Blocks, Sums
+from unmar._convergence import Progress, Recorder, Status, conclude
+from unmar._linalg.arrays import to_numpy
 from unmar._linalg.factor import orthonormal
 from unmar._linalg.robust import trimmed_variance
 from unmar._lowrank import noise
 from unmar._lowrank.model import Limits, Model
-from unmar._lowrank.projection import project
+from unmar._lowrank.refit import Refit, judge_rows
 from unmar._lowrank.rescue import rescue_columns
-from unmar._lowrank.row_scores import ROW_THRESHOLD, RowJudge, row_evidence
+from unmar._lowrank.row_scores import RowJudge
 from unmar._lowrank.rules import FUSED_FROM_CELLS, TrimmedStep
+from unmar._lowrank.snapshot import nested, section
 from unmar._lowrank.spectrum import Factors, Spectrum, Tracker
 from unmar._lowrank.survey import Survey
 from unmar._lowrank.sweep import Plan, Rule, sweep
+from unmar._lowrank.verdicts import Fitted
 
 _MOST_APPROACH_STEPS = 25
 _RESCUES = 3
 _FREE_REFITS = 8
 """After so many refits without progress, choices that flip back and forth are held."""
+_JUDGED_ROWS = 50_000
+_SAVED_STATE = ("Z", "P", "occupied", "included", "good")
 
 
 @dataclass(frozen=True)
@@ -42,148 +47,167 @@ class Options:
     max_iter: int
 
 
-@dataclass(frozen=True)
-class Fit:
-    """The model, and the training rows as it sees them. The blocks hold their z-scores."""
+@dataclass
+class _Position:
+    """How far the fit has come."""
 
-    model: Model
-    judge: RowJudge
-    scores: np.ndarray
-    evidence: np.ndarray
-    row_scores: np.ndarray
-    spectrum: np.ndarray
-    """The leading singular values of the repaired, scaled data, over the level that is kept."""
-    status: Status
-    n_iter: int
-    gap: float
-
-
-def fit_model(
-    blocks: Blocks,
-    found: Survey,
-    options: Options,
-    callback: Callback,
-    rng: np.random.Generator,
-) -> Fit:
-    """Fit until the model moves by less than `tol` times its own statistical error."""
-    fitter = _Fitter(blocks, found, options, rng)
-    stopped = False
-
-    def report(gap: float) -> bool:
-        nonlocal stopped
-        progress = Progress(fitter.n_iter, fitter.model.rank, gap, np.nan)
-        stopped = stopped or bool(callback(progress))
-        return stopped
-
-    fitter.approach(report)
-    fit = fitter.refit(report)
-    return replace(fit, status="stopped") if stopped and fit.status != "converged" else fit
+    precision: str
+    noise_share: float
+    origin: np.ndarray
+    """The point that the state's zero stands for. The model's centre is the mean instead."""
+    n_iter: int = 0
+    approaching: bool = True
+    adopt: bool = False
+    """Whether the next refit takes the rows that were last judged good."""
+    rescues: int = 0
+    stalled: int = 0
+    least_noise: float = np.inf
 
 
-class _Fitter:
-    """Holds the current model, in whose units the next sweep writes the state."""
+class Fitter:
+    """One fit. It holds the current model, in whose units the next sweep writes the state."""
 
     def __init__(
-        self, blocks: Blocks, found: Survey, options: Options, rng: np.random.Generator
+        self,
+        blocks: Blocks,
+        found: Survey,
+        options: Options,
+        rng: np.random.Generator,
+        recorder: Recorder,
+        checkpoint: Checkpoint | None,
     ) -> None:
         self.blocks, self.found, self.options = blocks, found, options
-        self.columns = noise.describe_columns(blocks, found.column_counts, options.limits)
-        self.tracker = Tracker(blocks.shape, rng)
+        self.recorder, self.checkpoint, self.stopped = recorder, checkpoint, False
+        self.tracker = Tracker(blocks.shape, blocks.room, rng)
         self.fused = blocks.shape[0] * blocks.shape[1] >= FUSED_FROM_CELLS
-        self.precision = "float32" if self.fused else "float64"
-        self.n_iter = 0
         self.n_rows = blocks.shape[0] - len(found.empty_rows)
         self.n_columns = int(np.count_nonzero(found.column_counts))
-        # Beyond half the shorter side, a bad cell can no longer be told from its neighbours.
-        self.most = min(self.n_rows - 1, max(min(self.n_rows, self.n_columns) // 2, 1))
-        self.most = min(self.most, self.n_columns - 1) if options.rank is None else options.rank
-        empty = np.empty((blocks.shape[1], 0))
+        self.most = highest_rank(self.n_rows, self.n_columns, options.rank)
         self.factors: Factors | None = None
         self.offset_scores = np.empty(0)
-        self.origin = self.columns.centre
-        """The point that the state's zero stands for. The model's centre is the mean instead."""
+        if checkpoint is not None and (saved := checkpoint.restore()) is not None:
+            self._restore(saved)
+            return
+        share, counts = noise.sample_share(blocks), found.column_counts
+        self.columns = noise.describe_columns(blocks, counts, options.limits, share)
+        self.now = _Position("float32" if self.fused else "float64", share, self.columns.centre)
+        no_directions = np.empty((blocks.shape[1], 0))
         self.model = self._model(
-            self.origin, self.columns.spread, empty, np.empty(0), found.column_counts, self.n_rows
+            self.columns.centre,
+            self.columns.spread,
+            no_directions,
+            np.empty(0),
+            counts,
+            self.n_rows,
         )
 
-    def approach(self, report: Callable[[float], bool]) -> None:
-        """Take trimmed gradient steps until the columns' scales and the rank stop changing."""
-        rows = self.blocks.shape[0]
-        for _ in range(min(_MOST_APPROACH_STEPS, self.options.max_iter - 1)):
-            model = self.model
-            sums = self._sweep(
-                TrimmedStep(self.origin, model.scale, self.options.limits, self.fused)
-            )
-            total, squares, inside, energy = sums["columns"]
-            spectrum, mean = self._spectrum(sums, total, rows)
-            left = max(1 - (model.rank + 1) / self.n_rows, 0.1)
-            variance = squares / np.maximum(inside, 1) / trimmed_variance(TrimmedStep.BOUND)
-            change = np.sqrt(variance / left) / np.maximum(model.freedom, 0.1)
-            change = np.where(inside > 0.5 * self.found.column_counts, change, 1.0)
-            level = np.sqrt(max(energy.sum() / left, inside.sum()) / (rows * self.n_columns))
-            rank = self._count(spectrum, 1.1 * level * noise.noise_edge(rows, self.n_columns))
-            self._update(
-                spectrum, mean, rank, np.clip(change, 0.5, 2), self.found.column_counts, rows
-            )
-            moved = float(np.abs(np.log(self.model.scale / model.scale)).mean())
-            steady = rank == model.rank and not self.tracker.saturated and self.n_iter > 2
-            if report(moved) or (steady and moved < 0.03):
-                break
+    def fit(self) -> Fitted:
+        """Fit until the model moves by less than `tol` times its own statistical error.
 
-    def refit(self, report: Callable[[float], bool]) -> Fit:
-        """Alternate exact robust projections with the singular value decomposition."""
-        options, share = self.options, noise.sample_share(self.blocks.shape)
-        occupied = np.ones(self.blocks.shape[0], bool)
-        occupied[self.found.empty_rows] = False
-        included, stalled, best, rescues = occupied, 0, np.inf, 0
-        while True:
-            model = self.model
-            shift = (self.origin - model.centre) / model.scale
-            sums = self._sweep(_Refit(model, options.limits, included, shift, share))
-            self.origin = model.centre
-            scores, evidence = np.concatenate(sums["scores"]), np.concatenate(sums["evidence"])
-            judge, members = RowJudge.learn(evidence, scores)
-            row_scores = judge.score(evidence, scores, members)
+        The blocks are left with the returned model's verdicts on their rows.
+        """
+        most_steps = min(_MOST_APPROACH_STEPS, self.options.max_iter - 1)
+        while self.now.approaching and self.now.n_iter < most_steps and not self.stopped:
+            self._approach()
+            self._save()
+        self.now.approaching = False
+        while (fitted := self._refit()) is None:
+            if not self.stopped:
+                self._save()
+        return fitted
 
-            if rescues < _RESCUES and self.n_iter < options.max_iter:
-                rescued = rescue_columns(self.blocks, model, self.columns, scores, included)
-                rescues += 1
-                if rescued is not None:
-                    self.model, self.factors = rescued, None
-                    continue
+    def _approach(self) -> None:
+        """Take a trimmed gradient step, and note when the scales and the rank stop changing."""
+        model, rows, counts = self.model, self.blocks.shape[0], self.found.column_counts
+        sums = self._sweep(
+            TrimmedStep(self.now.origin, model.scale, self.options.limits, self.fused)
+        )
+        total, squares, inside, energy = sums["columns"]
+        spectrum, mean = self._spectrum(sums, total, rows)
+        left = max(1 - (model.rank + 1) / self.n_rows, 0.1)
+        variance = squares / np.maximum(inside, 1) / trimmed_variance(TrimmedStep.BOUND)
+        change = np.sqrt(variance / left) / np.maximum(model.freedom, 0.1)
+        change = np.where(inside > 0.5 * counts, change, 1.0)
+        level = np.sqrt(max(energy.sum() / left, inside.sum()) / (rows * self.n_columns))
+        rank = self._count(spectrum, 1.1 * level * noise.noise_edge(rows, self.n_columns))
+        self._update(spectrum, mean, rank, np.clip(change, 0.5, 2), counts, rows)
+        moved = float(np.abs(np.log(self.model.scale / model.scale)).mean())
+        steady = rank == model.rank and not self.tracker.saturated and self.now.n_iter > 2
+        self.now.approaching = not (steady and moved < 0.03)
+        self._report(moved)
 
-            count, held = int(included.sum()), stalled >= _FREE_REFITS
-            spectrum, mean = self._spectrum(sums, sums["total"], count)
-            usable = np.sqrt(sums["trusted"].sum() / (count * self.n_columns))
-            level = usable * noise.keep_level(count, self.n_columns)
-            rank = self._count(spectrum, level) if options.rank is None else options.rank
-            rank = min(rank, len(spectrum.values), model.rank if held else rank)
-            change = noise.recalibrate(np.concatenate(sums["sample"])) * model.caution
-            change = np.clip(change, 0.1, 10) ** (1 / max(1, stalled - _FREE_REFITS / 2))
-            self._update(spectrum, mean, rank, change, sums["trusted"], count)
+    def _refit(self) -> Fitted | None:
+        """Project every row exactly and factorise the result. Return the fit if it has ended."""
+        model, now, options = self.model, self.now, self.options
+        shift = (now.origin - model.centre) / model.scale
+        judged = min(_JUDGED_ROWS / self.blocks.shape[0], 1.0)
+        sums = self._sweep(Refit(model, options.limits, shift, now.adopt, now.noise_share, judged))
+        now.origin, now.adopt = model.centre, False
+        if now.rescues < _RESCUES and now.n_iter < options.max_iter:
+            now.rescues += 1
+            if (rescued := rescue_columns(self.blocks, model, self.columns)) is not None:
+                self.model, self.factors = rescued, None
+                return None
 
-            good = occupied & (row_scores <= ROW_THRESHOLD) & (included | (not held))
-            good = good if good.sum() >= 0.5 * self.n_rows else included
-            gap = max(
-                _movement(model, self.model),
-                float(np.count_nonzero(good != included) > 0.002 * count),
-                float(self.tracker.saturated and rank < self.most),
-            )
-            stopped = report(gap)
-            if gap <= options.tol or stopped or self.n_iter >= options.max_iter:
-                status: Status = "converged" if gap <= options.tol else "max_iter"
-                leading = spectrum.values[: model.rank + self.tracker.padding] / level
-                return Fit(
-                    model, judge, scores, evidence, row_scores, leading, status, self.n_iter, gap
-                )
-            size = float(np.log(self.model.scale).mean())
-            included, stalled, best = good, 0 if size < best - 0.1 else stalled + 1, min(best, size)
+        count, held = sums["count"], now.stalled >= _FREE_REFITS
+        judge, members = RowJudge.learn(*(np.concatenate(sums[x]) for x in ("evidence", "scores")))
+        rows = self.blocks.sweep(judge_rows, judge, members if judged == 1 else None, held)
+        now.adopt = rows["good"] >= 0.5 * self.n_rows
+
+        spectrum, mean = self._spectrum(sums, sums["total"], count)
+        usable = np.sqrt(sums["trusted"].sum() / (count * self.n_columns))
+        level = usable * noise.keep_level(count, self.n_columns)
+        rank = self._count(spectrum, level) if options.rank is None else options.rank
+        rank = min(rank, len(spectrum.values), model.rank if held else rank)
+        change = noise.recalibrate(sums.pop("sample")) * model.caution
+        change = np.clip(change, 0.1, 10) ** (1 / max(1, now.stalled - _FREE_REFITS / 2))
+        self._update(spectrum, mean, rank, change, sums["trusted"], count)
+        size = float(np.log(self.model.scale).mean())
+        now.stalled = 0 if size < now.least_noise - 0.1 else now.stalled + 1
+        now.least_noise = min(now.least_noise, size)
+
+        gap = max(
+            _movement(model, self.model),
+            float(now.adopt and rows["changed"] > 0.002 * count),
+            float(self.tracker.saturated and rank < self.most),
+        )
+        self._report(gap)
+        if gap > options.tol and not self.stopped and now.n_iter < options.max_iter:
+            return None
+        unmet: Status = "stopped" if self.stopped else "max_iter"
+        status = "converged" if gap <= options.tol else unmet
+        ended = conclude(status, now.n_iter, gap, options.tol, self.recorder, "relative step")
+        leading = spectrum.values[: model.rank + self.tracker.padding] / level
+        return Fitted(model, judge, options.limits, self.found.column_counts == 0, leading, ended)
+
+    def _report(self, gap: float) -> None:
+        progress = Progress(self.now.n_iter, self.model.rank, gap, np.nan)
+        self.stopped = self.stopped or bool(self.recorder(progress))
 
     def _sweep(self, rule: Rule) -> Sums:
-        self.n_iter += 1
-        return self.blocks.sweep(
-            sweep, self.factors, rule, Plan(self.tracker.basis, self.precision)
-        )
+        self.now.n_iter += 1
+        plan = Plan(self.tracker.basis, self.now.precision)
+        sums = self.blocks.sweep(sweep, self.factors, rule, plan)
+        return sums | {name: to_numpy(sums[name]) for name in ("gram", "cross") if name in sums}
+
+    def _save(self) -> None:
+        if self.checkpoint is not None and self.checkpoint.due:
+            numbers = nested(
+                position=asdict(self.now),
+                columns=asdict(self.columns),
+                model=asdict(self.model),
+                factors={} if self.factors is None else asdict(self.factors),
+                tracker=self.tracker.snapshot(),
+            )
+            self.checkpoint.save(numbers | {"history": self.recorder.history}, _SAVED_STATE)
+
+    def _restore(self, saved: dict[str, Any]) -> None:
+        self.now = _Position(**section(saved, "position"))
+        self.columns = noise.Columns(**section(saved, "columns"))
+        self.model = Model(**section(saved, "model"))
+        self.factors = Factors(**factors) if (factors := section(saved, "factors")) else None
+        self.tracker.restore(section(saved, "tracker"))
+        self.recorder.history = list(saved["history"])
 
     def _spectrum(self, sums: Sums, total: np.ndarray, count: int) -> tuple[Spectrum, np.ndarray]:
         """The spectrum of the state less its mean row, and that mean."""
@@ -192,7 +216,7 @@ class _Fitter:
         sums["gram"] -= count * np.outer(image, image)
         if basis is not None:
             sums["cross"] -= count * np.outer(mean, image)
-        spectrum = self.tracker.spectrum(sums, self.precision, 1e-4)
+        spectrum = self.tracker.spectrum(sums, self.now.precision, 1e-4)
         self.offset_scores = image @ spectrum.to_left
         return spectrum, mean
 
@@ -215,14 +239,14 @@ class _Fitter:
         floor = self.columns.floor / np.sqrt(np.maximum(self.model.freedom, 0.25))
         scale = np.maximum(old * change, floor)
         right = spectrum.right * (old / scale)[:, None]
-        centre = self.origin + old * mean
-        self.origin = centre - scale * (right[:, :rank] @ (self.offset_scores[:rank] * fitted))
+        centre = self.now.origin + old * mean
+        self.now.origin = centre - scale * (right[:, :rank] @ (self.offset_scores[:rank] * fitted))
         self.factors = replace(spectrum.with_values(fitted), right=right[:, :rank])
         directions, lengths, _ = np.linalg.svd(right[:, :rank] * values, full_matrices=False)
         strengths = np.maximum(lengths / np.sqrt(n_rows), 1e-3)
         self.model = self._model(centre, scale, directions, strengths, counts, n_rows)
         if strengths.max(initial=0.0) > 1e3:
-            self.precision = "float64"
+            self.now.precision = "float64"
         wanted = max(rank, self.options.rank or 0)
         vectors = orthonormal(right[:, : 2 * (wanted + self.tracker.padding)])
         self.tracker.plan(replace(spectrum, right=vectors), wanted, np.sqrt(n_rows), 1e-4)
@@ -237,10 +261,16 @@ class _Fitter:
         n_rows: int,
     ) -> Model:
         threshold = self.options.threshold
-        sampled = counts * noise.sample_share(self.blocks.shape)
+        sampled = counts * self.now.noise_share
         caution = noise.caution(threshold, sampled - len(strengths))
         coverage = np.maximum(counts, 1) / n_rows
         return Model(centre, scale, directions, strengths, n_rows, coverage, threshold, caution)
+
+
+def highest_rank(rows: int, columns: int, given: int | None) -> int:
+    """Beyond half the shorter side, a bad cell can no longer be told from its neighbours."""
+    automatic = min(rows - 1, columns - 1, max(min(rows, columns) // 2, 1))
+    return automatic if given is None else given
 
 
 def _movement(old: Model, new: Model) -> float:
@@ -256,45 +286,3 @@ def _movement(old: Model, new: Model) -> float:
     return max(
         float(np.sqrt(np.square(parts).sum() / error)), float(np.abs(np.log(ratio)).mean()) * 4
     )
-
-
-def keep_z_scores(block: Block, rows: slice, z: np.ndarray) -> np.ndarray:
-    """Store some rows' z-scores in the block, in float32, and return them so."""
-    if "z" not in block.state:
-        block.state["z"] = block.allocate(block.data.shape, "float32")
-    z = np.clip(z, -1e37, 1e37).astype(np.float32)
-    block.state["z"][rows, :] = like(z, block.state["z"])
-    return z
-
-
-@dataclass(frozen=True)
-class _Refit:
-    """Z = the repaired rows, or zero for those that are left out."""
-
-    model: Model
-    limits: Limits
-    included: np.ndarray
-    shift: np.ndarray
-    share: float
-
-    def __call__(self, block: Block, rows: slice, state: Array, low: Array | None) -> Sums:
-        start, stop = block.start + rows.start, block.start + rows.stop
-        model, included = self.model, self.included[start:stop]
-        # Where leverage is high, an earlier fit may have swallowed a bad cell: start afresh.
-        guess = None
-        if low is not None and 10 * model.rank <= len(model.centre):
-            guess = to_numpy(low) + self.shift
-        x = to_numpy(block.read(rows))
-        seen = project(model, x, self.limits.of_rows(slice(start, stop)), included, guess)
-        seen.repaired[~included] = 0
-        state[...] = like(seen.repaired, state)
-        z = keep_z_scores(block, rows, seen.z)
-        picked = noise.in_sample(start, stop, self.share)
-        counted = seen.measured[picked] & included[picked, None]
-        return {
-            "total": seen.repaired.sum(axis=0),
-            "trusted": seen.trusted[included].sum(axis=0),
-            "scores": [seen.scores],
-            "evidence": [row_evidence(seen, model.threshold)],
-            "sample": [np.where(counted, z[picked], np.float32(np.nan))],
-        }

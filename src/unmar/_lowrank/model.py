@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+
+from unmar._blocks.protocol import Block, Blocks, Sums
+from unmar._linalg.arrays import Array, clip, like
 
 
 @dataclass(frozen=True)
@@ -11,13 +15,36 @@ class Limits:
     """What is known about measurements, in the data's units."""
 
     nonnegative: bool = False
-    detection: np.ndarray | None = None
+    detection: Array = None
     """Per column or per cell. A value below its limit is only known to lie below it."""
 
-    def of_rows(self, rows: slice | np.ndarray) -> "Limits":
-        if self.detection is None or self.detection.ndim == 1:
+    @property
+    def per_cell(self) -> bool:
+        return self.detection is not None and self.detection.ndim == 2
+
+    def of_rows(self, rows: Any) -> "Limits":
+        return Limits(self.nonnegative, self.detection[rows]) if self.per_cell else self
+
+    def of_tile(self, block: Block, rows: slice) -> "Limits":
+        """The limits of some of a block's rows, in the place where it computes."""
+        if "limits" in block.state:
+            return Limits(self.nonnegative, block.state["limits"][rows, :])
+        if self.detection is None:
             return self
-        return Limits(self.nonnegative, self.detection[rows])
+        return Limits(self.nonnegative, like(self.detection, block.allocate((0,), "float64")))
+
+    def settled_in(self, blocks: Blocks) -> "Limits":
+        """Hand limits per cell over to the blocks, once. What is returned is small."""
+        if not self.per_cell:
+            return self
+        blocks.sweep(_keep_limits, self.detection)
+        return Limits(self.nonnegative)
+
+
+def _keep_limits(block: Block, detection: np.ndarray) -> Sums:
+    own = detection[block.start : block.start + block.shape[0]]
+    block.state["limits"] = like(own, block.allocate((0,), "float64"))
+    return {}
 
 
 @dataclass(frozen=True)
@@ -72,8 +99,8 @@ class Model:
         to_scores = rotation.T / self.strengths[:, None] * (spreads * signs)
         return (components * signs).T, spreads, to_scores
 
-    def expected(self, scores: np.ndarray, nonnegative: bool) -> np.ndarray:
+    def expected(self, scores: Array, nonnegative: bool) -> Array:
         """The low-rank part of rows with these scores along `directions`."""
-        low = scores @ (self.directions.T * self.scale)
-        low += self.centre
-        return np.maximum(low, 0, out=low) if nonnegative else low
+        low = scores @ like(self.directions.T * self.scale, scores)
+        low += like(self.centre, low)
+        return clip(low, 0.0) if nonnegative else low

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
-from unmar._blocks.protocol import Block, Blocks, Sums, add_up
-from unmar._linalg.arrays import to_numpy
+from unmar._blocks.protocol import Block, Blocks, Sums, add_up, even_edges
+from unmar._linalg.arrays import Array, cast, count, like, namespace, on_gpu, to_numpy
 from unmar._linalg.robust import column_scales, sort_columns, sorted_quantile, trimmed_std
 from unmar._lowrank.model import Limits
 
@@ -28,33 +28,50 @@ class Columns:
     """The least noise level, from ties and from the precision of the numbers."""
 
 
-def sample_share(shape: tuple[int, int]) -> float:
+def sample_share(blocks: Blocks) -> float:
     """The share of the rows that column statistics are estimated from."""
-    return min(max(_SAMPLE_CELLS // shape[1], 2000) / shape[0], 1.0)
+    rows, columns = blocks.shape
+    fewest = min(rows, FEWEST_SAMPLED)
+    blocks.room.require(fewest * columns, f"A sample of {fewest} rows of {columns:,} columns")
+    wanted = min(max(_SAMPLE_CELLS // columns, 2000), blocks.room.largest_sum / columns)
+    return min(wanted / rows, 1.0)
 
 
-def in_sample(start: int, stop: int, share: float) -> np.ndarray:
-    """Mark that share of some rows, evenly but out of step with any period in the data."""
-    return np.asarray(np.arange(start, stop) * _GOLDEN % 1 < share)
+def in_sample(block: Block, rows: slice, share: float) -> np.ndarray:
+    """Mark that share of a tile's rows, evenly but out of step with any period in the data."""
+    return np.asarray((block.start + np.arange(rows.start, rows.stop)) * _GOLDEN % 1 < share)
 
 
-def describe_columns(blocks: Blocks, counts: np.ndarray, limits: Limits) -> Columns:
+def column_groups(blocks: Blocks, columns: np.ndarray, cells: float) -> list[np.ndarray]:
+    """Split some columns into groups such that `cells` floats of each fit in a sweep's sums."""
+    groups = np.ceil(8 * cells * len(columns) / blocks.room.largest_sum)
+    return [columns[part] for part in even_edges(len(columns), int(groups)) if len(columns)]
+
+
+def describe_columns(blocks: Blocks, counts: np.ndarray, limits: Limits, share: float) -> Columns:
     """Centres and scales from a sample of the rows. A sparsely observed column is read whole."""
-    share = sample_share(blocks.shape)
     statistics = np.zeros((3, blocks.shape[1]))
-    scarce = (counts * share < FEWEST_SAMPLED) & (share < 1)
-    for columns, part in (np.flatnonzero(~scarce), share), (np.flatnonzero(scarce), 1):
-        if len(columns):
+    scarce = (counts * share < min(FEWEST_SAMPLED, 0.1 * share * blocks.shape[0])) & (share < 1)
+    for chosen, part in (~scarce, share), (scarce, 1):
+        for columns in column_groups(blocks, np.flatnonzero(chosen), part * blocks.shape[0]):
             sums = blocks.sweep(_sample, columns, part, limits)
-            statistics[:, columns] = _describe(np.concatenate(sums["measured"]))
-            if limits.detection is not None:  # a column may lie wholly below its limit
+            described = _describe(np.concatenate(sums.pop("measured")))
+            if "bounds" in sums:  # a column may lie wholly below its limit
                 fallback = np.array(column_scales(np.concatenate(sums["bounds"])))
-                statistics[:, columns] = np.where(
-                    np.isnan(statistics[0, columns]), fallback, statistics[:, columns]
-                )
+                described = np.where(np.isnan(described[0]), fallback, described)
+            statistics[:, columns] = described
+    return _floored(statistics, blocks.dtype)
+
+
+def describe_sample(rows: np.ndarray) -> Columns:
+    """Centres and scales of rows that are in memory."""
+    return _floored(_describe(rows), "float64")
+
+
+def _floored(statistics: np.ndarray, dtype: str) -> Columns:
     centre, spread, floor = np.nan_to_num(statistics)
-    eps = float(np.finfo(blocks.dtype).eps)
-    floor = np.maximum(floor, _RESOLUTION[blocks.dtype] * spread + 16 * eps * np.abs(centre))
+    eps = float(np.finfo(dtype).eps)
+    floor = np.maximum(floor, _RESOLUTION[dtype] * spread + 16 * eps * np.abs(centre))
     floor[floor == 0] = floor[floor > 0].min(initial=eps)
     return Columns(centre, np.maximum(spread, floor), floor)
 
@@ -74,46 +91,56 @@ def _sample(block: Block, columns: np.ndarray, share: float, limits: Limits) -> 
 def _sample_tile(
     block: Block, rows: slice, columns: np.ndarray, share: float, limits: Limits
 ) -> Sums:
-    start, stop = block.start + rows.start, block.start + rows.stop
-    picked = in_sample(start, stop, share)
-    values = to_numpy(block.read(rows))[picked][:, columns].astype(np.float64)
-    detection = limits.of_rows(slice(start, stop)).detection
-    if detection is not None and detection.ndim == 2:
-        detection = detection[picked]
+    x = block.read(rows)
+    xp, picked = namespace(x), like(in_sample(block, rows, share), x, "bool")
+
+    def taken(array: Array) -> np.ndarray:
+        array = array[picked] if array.ndim == 2 else array
+        return to_numpy(cast(xp.take(array, like(columns, x, "int64"), axis=-1), "float64"))
+
+    values, detection = taken(x), limits.of_tile(block, rows).detection
     if detection is None:
         return {"measured": [values]}
-    below = values < detection[..., columns]
+    limit = taken(detection)
     return {
-        "measured": [np.where(below, np.nan, values)],
-        "bounds": [np.where(below, detection[..., columns], np.nan)],
+        "measured": [np.where(values < limit, np.nan, values)],
+        "bounds": [np.where(values < limit, limit, np.nan)],
     }
 
 
-def recalibrate(z: np.ndarray) -> np.ndarray:
-    """The factor by which each column's scale should change, given a sample of its z-scores.
+def recalibrate(sample: list[Array]) -> np.ndarray:
+    """The factor by which each column's scale should change, given some rows' z-scores.
 
     A gross error lies far out, beyond an empty shoulder. A heavy tail fills the shoulder too, and
     thins out steadily from there. So where the shoulder is full, the scale widens band by band
     until the tail is nearly used up, or rises again, which marks the start of the errors.
     """
-    scale = trimmed_std(z)
-    with np.errstate(over="ignore"):
-        sizes = np.abs(z) / np.where(scale > 0, scale, 1).astype(z.dtype)
-    count = np.count_nonzero(sizes >= 0, axis=0)
-    shoulder = np.count_nonzero((sizes >= 4 / _BAND) & (sizes < 4), axis=0)
+    xp, width = namespace(sample[0]), sample[0].shape[1]
+    cells = width * sum(part.shape[0] for part in sample)
+    groups = even_edges(width, -(-cells // (_SAMPLE_CELLS * (32 if on_gpu(sample[0]) else 1))))
+    profiles = [_profile(xp.concat([part[:, group] for part in sample])) for group in groups]
+    scale, seen, shoulder, *tail = np.concatenate(profiles, axis=1)
     # A short column borrows from the typical one, and must show its tail beyond chance.
-    share = (shoulder + 30 * np.median(shoulder / np.maximum(count, 1))) / (count + 30)
-    heavy = np.clip((share - np.sqrt(share / (count + 30)) - 0.02) / 0.01, 0, 1)
-    bands = np.zeros(len(scale))
-    columns = np.flatnonzero(heavy)
-    sizes, before, going = sizes[:, columns], shoulder[columns], heavy[columns]
-    for edge in 4 * _BAND ** np.arange(12):
-        here = np.count_nonzero((sizes >= edge) & (sizes < _BAND * edge), axis=0)
+    share = (shoulder + 30 * np.median(shoulder / np.maximum(seen, 1))) / (seen + 30)
+    going = np.clip((share - np.sqrt(share / (seen + 30)) - 0.02) / 0.01, 0, 1)
+    bands, before = np.zeros(width), shoulder
+    for here in tail:
         thins = here <= 1.25 * before + 2 * np.sqrt(before)
-        going = going * thins * np.clip(here / (_TAIL_SHARE * count[columns]) - 0.5, 0, 1)
-        bands[columns] += going
-        before = here
-    return np.where(count >= 3, scale * _BAND**bands, 1.0)
+        going = going * thins * np.clip(here / (_TAIL_SHARE * np.maximum(seen, 1)) - 0.5, 0, 1)
+        bands, before = bands + going, here
+    return np.where(seen >= 3, scale * _BAND**bands, 1.0)
+
+
+def _profile(z: Array) -> np.ndarray:
+    """For each column: its robust scale, its number of cells, and how many lie in each band."""
+    xp, scale = namespace(z), trimmed_std(z)
+    with np.errstate(over="ignore"):
+        sizes = xp.abs(z) / xp.astype(xp.where(scale > 0, scale, 1.0), z.dtype)
+    beyond = [to_numpy(count(sizes >= 0, 0))]
+    for edge in 4 * _BAND ** np.arange(-1, 13):
+        some_left = np.any(beyond[-1] > 0.5 * _TAIL_SHARE * beyond[0])
+        beyond.append(to_numpy(count(sizes >= float(edge), 0)) if some_left else beyond[-1])
+    return np.vstack([to_numpy(scale), beyond[0], -np.diff(beyond[1:], axis=0)])
 
 
 def caution(threshold: float, counts: np.ndarray) -> np.ndarray:

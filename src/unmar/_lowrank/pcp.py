@@ -1,29 +1,33 @@
 """Principal Component Pursuit: the public call and its result."""
 
 import math
-from contextlib import closing
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from unmar._blocks.memory import MemoryBlocks
-from unmar._checks import as_matrix, check_count, check_number
+from unmar._blocks.checkpoint import open_checkpoint
+from unmar._blocks.placement import Footprint, Placement, accept
+from unmar._blocks.protocol import Blocks
+from unmar._checks import check_count, check_number
 from unmar._convergence import Callback, Convergence, Recorder, conclude, warn_unless_converged
 from unmar._labels import Labels
-from unmar._lowrank.pursuit import solve
+from unmar._lowrank.parts import BlockResult
+from unmar._lowrank.pursuit import Pursuit
 from unmar._lowrank.rules import FUSED_FROM_CELLS, Program
+from unmar._lowrank.snapshot import seed_of
 from unmar._lowrank.solution import Solution, compact
-from unmar._lowrank.survey import survey
-from unmar._summary import Summarised
+from unmar._lowrank.survey import Survey, survey
 
 _FINEST_SINGLE_TOL = 1e-5
 _RESIDUAL_CAP = 1000.0
+_FOOTPRINT = Footprint(state=10, working=72)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PCPResult(Summarised):
+class PCPResult(BlockResult):
     """The answer of `pcp`, with its proof. The three matrices are built on first use.
 
     Attributes
@@ -46,18 +50,22 @@ class PCPResult(Summarised):
     lam: float
     noise_penalty: float
     convergence: Convergence
-    _solution: Solution
+    _blocks: Blocks
+    _build: Solution
     _labels: Labels
+    _transposed: bool
+
+    _MATRICES = ("low_rank", "sparse", "dual")
 
     @cached_property
     def low_rank(self) -> Any:
         """L, with the gaps filled in."""
-        return self._labels.cells(self._solution.low_rank())
+        return self._cells("low_rank")
 
     @cached_property
     def sparse(self) -> Any:
         """S, which is zero in the gaps."""
-        return self._labels.cells(self._solution.sparse())
+        return self._cells("sparse")
 
     @cached_property
     def dual(self) -> Any:
@@ -65,10 +73,24 @@ class PCPResult(Summarised):
 
         No L and S have an objective below <Y, X> - noise_penalty |Y|^2 / 2.
         """
-        return self._labels.cells(self._solution.dual())
+        return self._cells("dual")
+
+    @cached_property
+    def components(self) -> Any:
+        """Orthonormal rows, such that low_rank = scores @ components."""
+        if self._transposed:
+            return self._labels.by_component(self._collect("left_vectors").T)
+        return self._labels.by_component(self._small(self._build.right.T))
+
+    @cached_property
+    def scores(self) -> Any:
+        """The coordinates of each row of low_rank along the components."""
+        if self._transposed:
+            return self._labels.scores(self._small(self._build.right * self._build.values))
+        return self._labels.scores(self._collect("left"))
 
     def _facts(self) -> dict[str, object]:
-        rows, columns = self._solution.blocks.shape[:: -1 if self._solution.transposed else 1]
+        rows, columns = self._shape
         return {
             "shape": f"{rows} x {columns}",
             "rank": self.rank,
@@ -87,6 +109,10 @@ def pcp(
     max_iter: int = 10_000,
     callback: Callback | None = None,
     random_state: int | np.random.Generator | None = 0,
+    memory: int | str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    device: Any = None,
 ) -> PCPResult:
     """Split X into a low-rank part L and a sparse part S, and prove that the split is optimal.
 
@@ -103,8 +129,9 @@ def pcp(
 
     Parameters
     ----------
-    X : array or DataFrame of shape (m, n)
-        NaN marks a missing cell. float32 gives float32 results.
+    X : array, DataFrame or path, of shape (m, n)
+        NaN marks a missing cell. float32 gives float32 results. A memory map, an NPY or Parquet
+        file or a Dask array need not fit in memory; a GPU array is solved on its device.
     lam : float, optional
         The weight of the sparse part; by default 1 / sqrt(p max(m, n)).
     noise_std : float
@@ -116,41 +143,65 @@ def pcp(
         Called with a `Progress` after each iteration. Return True to stop.
     random_state : int, Generator or None
         Seeds the starting subspace. The answer depends on it only within `tol`.
+    memory : str or int, optional
+        The most memory to use, such as "300MB"; by default half of what is free. A run that needs
+        more works from disk.
+    scratch : path, optional
+        The folder for that; by default the temporary one.
+    checkpoint : path, optional
+        A folder to save progress in. The same call continues from it.
+    device : str, optional
+        "cuda" solves a NumPy array, a frame or a file on a GPU, with torch or CuPy.
 
     Returns
     -------
     PCPResult
     """
-    matrix, labels = as_matrix(X)
+    matrix, labels = accept(X)
     noise_std = check_number("noise_std", noise_std, allow_low=True)
     tol = check_number("tol", tol, high=1.0)
     max_iter = check_count("max_iter", max_iter)
-    recorder = Recorder(callback)
+    lam = None if lam is None else check_number("lam", lam)
+    recorder, placement = Recorder(callback), Placement(memory, scratch, device)
     transposed = matrix.shape[0] < matrix.shape[1]
-    with closing(MemoryBlocks(matrix.T if transposed else matrix)) as blocks:
-        rows, columns = blocks.shape
+    options = {
+        "lam": lam,
+        "noise_std": noise_std,
+        "tol": tol,
+        "random_state": seed_of(random_state),
+    }
+    with (
+        placement.blocks(matrix.T if transposed else matrix, _FOOTPRINT) as blocks,
+        open_checkpoint(checkpoint, blocks, "pcp", options, transposed) as saving,
+    ):
         found = survey(blocks, labels, transposed=transposed)
-        share = found.observed_share
-        lam = 1 / math.sqrt(share * rows) if lam is None else check_number("lam", lam)
-        noise = noise_std * (math.sqrt(rows) + math.sqrt(columns)) * math.sqrt(share)
+        program = _program(blocks, found, lam, noise_std)
         if blocks.dtype == "float32":
             tol = max(tol, _FINEST_SINGLE_TOL)
-        gain = 1 / max(found.typical, 16 * float(np.finfo(blocks.dtype).tiny))
-        cap = max(_RESIDUAL_CAP, noise * gain * lam)
-        program = Program(gain, lam, noise * gain, cap, rows * columns >= FUSED_FROM_CELLS)
-        outcome = solve(
-            blocks, program, tol, max_iter, recorder, np.random.default_rng(random_state)
-        )
-        solution = compact(blocks, outcome, found, transposed)
+        pursuit = Pursuit(blocks, program, tol, np.random.default_rng(random_state))
+        outcome = pursuit.solve(max_iter, recorder, saving)
+        solution = compact(blocks, outcome, found)
     convergence = conclude(outcome.status, outcome.n_iter, outcome.gap.relative, tol, recorder)
     warn_unless_converged(convergence)
     return PCPResult(
         rank=outcome.factors.rank,
-        singular_values=outcome.factors.values / gain,
-        objective=outcome.gap.objective / gain,
-        lam=lam,
-        noise_penalty=noise,
+        singular_values=solution.values.copy(),
+        objective=outcome.gap.objective / program.gain,
+        lam=program.lam,
+        noise_penalty=program.noise / program.gain,
         convergence=convergence,
-        _solution=solution,
+        _blocks=blocks,
+        _build=solution,
         _labels=labels,
+        _transposed=transposed,
     )
+
+
+def _program(blocks: Blocks, found: Survey, lam: float | None, noise_std: float) -> Program:
+    """The program in units in which a typical cell is 1."""
+    (rows, columns), share = blocks.shape, found.observed_share
+    lam = 1 / math.sqrt(share * rows) if lam is None else lam
+    gain = 1 / max(found.typical, 16 * float(np.finfo(blocks.dtype).tiny))
+    noise = gain * noise_std * (math.sqrt(rows) + math.sqrt(columns)) * math.sqrt(share)
+    cap = max(_RESIDUAL_CAP, noise * lam)
+    return Program(gain, lam, noise, cap, rows * columns >= FUSED_FROM_CELLS)

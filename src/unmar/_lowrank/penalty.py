@@ -37,12 +37,12 @@ class Penalty:
     value: float
     previous: float
     opening: bool = True
-    _growth_steps: int = 0
-    _held: int = 0
-    _settled: int = 0
-    _moves: int = 0
-    _fast: bool = False
-    _last: tuple[int, float] = (-1, math.inf)
+    growth_steps: int = 0
+    held: int = 0
+    settled: int = 0
+    moves: int = 0
+    fast: bool = False
+    last: tuple[int, float] = (-1, math.inf)
 
     @property
     def changed(self) -> bool:
@@ -51,45 +51,45 @@ class Penalty:
     @property
     def relax(self) -> float:
         """Over-relaxation helps a slow problem and hinders a fast one."""
-        return 1.5 if self._growth_steps >= _SLOW_FROM_STEPS and not self._fast else 1.0
+        return 1.5 if self.growth_steps >= _SLOW_FROM_STEPS and not self.fast else 1.0
 
     @property
     def needs_motion(self) -> bool:
         """Whether the next update needs to know how far L moves."""
-        return not self.opening and self._held >= self._hold - 3
+        return not self.opening and self.held >= self._hold - 3
 
     @property
     def _hold(self) -> int:
-        return _HOLD * (1 + self._moves // 100)
+        return _HOLD * (1 + self.moves // 100)
 
     def update(self, sums: Sums, values: np.ndarray, saturated: bool) -> None:
         """Choose mu for the next sweep from the sums of the last one."""
         self.previous = self.value
-        self._held += 1
+        self.held += 1
         if self.opening:
             self._open(len(values), self.value * math.sqrt(sums["step"]), saturated)
-        elif self._held >= self._hold:
+        elif self.held >= self._hold:
             # Squared relative residuals: primal |X - L - S| / |L|, dual |L - L_old| / |Y / mu|.
             primal = sums["step"] * sums["dual"]
             dual = sums["motion"] * float(values @ values)
             ratio = math.sqrt(primal / dual) if dual > 0 else math.inf
-            move = math.sqrt(ratio * _TARGETS[self._moves % len(_TARGETS)])
+            move = math.sqrt(ratio * _TARGETS[self.moves % len(_TARGETS)])
             self.value *= min(max(move, 1 / _LARGEST_MOVE), _LARGEST_MOVE)
             self.value = min(max(self.value, 1 / _EXTREME), _EXTREME)
-            self._held, self._moves = 0, self._moves + 1
+            self.held, self.moves = 0, self.moves + 1
 
     def _open(self, rank: int, residual: float, saturated: bool) -> None:
-        last_rank, last_residual = self._last
-        self._last = (rank, residual)
-        self._fast = rank == last_rank and residual < 0.75 * last_residual
-        if self._settled >= _SETTLING or self._held >= _LONGEST_OPENING:
-            self.opening, self._fast, self._held = False, False, _HOLD - 3
-            self.value /= _RETREAT ** (self._growth_steps / _MOST_GROWTH_STEPS)
-        elif self._growth_steps >= _MOST_GROWTH_STEPS:
-            self._settled += 1
-        elif not (self._fast or saturated):
+        last_rank, last_residual = self.last
+        self.last = (rank, residual)
+        self.fast = rank == last_rank and residual < 0.75 * last_residual
+        if self.settled >= _SETTLING or self.held >= _LONGEST_OPENING:
+            self.opening, self.fast, self.held = False, False, _HOLD - 3
+            self.value /= _RETREAT ** (self.growth_steps / _MOST_GROWTH_STEPS)
+        elif self.growth_steps >= _MOST_GROWTH_STEPS:
+            self.settled += 1
+        elif not (self.fast or saturated):
             self.value *= _GROWTH
-            self._growth_steps += 1
+            self.growth_steps += 1
 
 
 @dataclass(frozen=True)
@@ -101,11 +101,11 @@ class WithMotion:
 
     def __call__(self, block: Block, rows: slice, state: Array, low: Array) -> Sums:
         if "sketch" not in block.state:
-            shape = (block.data.shape[0], self.probes.shape[1])
+            shape = (block.shape[0], self.probes.shape[1])
             block.state["sketch"] = block.allocate(shape, "float64")
             block.state["sketch"][...] = 0.0
         sketch = low @ like(self.probes, low)
         change = sketch - block.state["sketch"][rows, :]
-        block.state["sketch"][rows, :] = sketch
+        block.edit("sketch")[rows, :] = sketch
         motion = inner(change, change) / self.probes.shape[1]
         return self.rule(block, rows, state, low) | {"motion": motion}

@@ -1,17 +1,20 @@
 """The augmented Lagrangian iteration for Principal Component Pursuit."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
-from unmar._blocks.protocol import Blocks
-from unmar._convergence import Callback, Progress, Status
+from unmar._blocks.checkpoint import Checkpoint
+from unmar._blocks.protocol import Blocks, Sums
+from unmar._convergence import Progress, Recorder, Status
 from unmar._lowrank.anderson import Anderson
 from unmar._lowrank.certificate import Gap, certify, estimate_norm, measure
 from unmar._lowrank.penalty import Penalty, WithMotion
 from unmar._lowrank.rules import Program, PursuitStart, PursuitStep
-from unmar._lowrank.spectrum import Factors, Tracker
+from unmar._lowrank.snapshot import nested, section
+from unmar._lowrank.spectrum import Factors, Spectrum, Tracker
 from unmar._lowrank.sweep import Plan, Rule, sweep
 
 _START_BOUND = 3.0
@@ -33,63 +36,120 @@ class Outcome:
     n_iter: int
 
 
-def solve(
-    blocks: Blocks,
-    program: Program,
-    tol: float,
-    max_iter: int,
-    callback: Callback,
-    rng: np.random.Generator,
-) -> Outcome:
-    """Iterate until the certified gap is within `tol`. The data times the gain is of order 1."""
-    penalty = Penalty(program.lam / _START_BOUND, program.lam / _START_BOUND)
-    tracker = Tracker(blocks.shape, rng)
-    anderson = Anderson(blocks)
-    probes = rng.standard_normal((blocks.shape[1], 8))
-    precision = "float32" if program.fused else "float64"
-    start = PursuitStart(program.gain, 2 * _START_BOUND)
-    sums = blocks.sweep(sweep, None, start, Plan(tracker.basis, precision))
-    estimate, stopped, next_check, failures = 1.0, False, 0, 0
+@dataclass
+class _Position:
+    """How far the run has come."""
 
-    for iteration in range(1, max_iter + 1):
-        accuracy = 0.02 * min(max(estimate, tol), 1e-2)
-        spectrum = tracker.spectrum(sums, precision, accuracy)
-        factors = spectrum.shrink(1 / penalty.previous)
+    precision: str
+    iteration: int = 0
+    estimate: float = 1.0
+    """Of the gap."""
+    next_check: int = 0
+    failures: int = 0
+    """How often the certificate has contradicted the estimate."""
 
-        last = stopped or iteration == max_iter
-        due = iteration % _CHECK_ANYWAY == 0 or (estimate <= tol and iteration >= next_check)
-        if last or due:
-            step = PursuitStep(program, penalty.previous, penalty.value)
-            gap = certify(blocks, factors, step)
-            if last or gap.strict <= tol:
-                break
-            failures += estimate <= tol
-            next_check = iteration + min(failures, 10)
-            if gap.strict > 10 * max(estimate, tol):  # the basis may be missing a direction
-                tracker.padding = min(2 * tracker.padding, blocks.shape[1])
 
-        stay_single = blocks.dtype == "float32" and failures < 3
-        if not penalty.opening or (estimate < _SINGLE_DOWN_TO and not stay_single):
-            precision = "float64"
-        bias = 0.5 if precision == "float32" else 1.0 if penalty.opening else 2.0
-        tracker.plan(spectrum, factors.rank, 1 / penalty.value, accuracy, bias)
-        plan = Plan(tracker.basis, precision)
-        accelerate = anderson.available and not penalty.opening
+class Pursuit:
+    """One run. The data times the program's gain is of order 1."""
+
+    def __init__(
+        self, blocks: Blocks, program: Program, tol: float, rng: np.random.Generator
+    ) -> None:
+        self._blocks, self._program, self._tol = blocks, program, tol
+        self._penalty = Penalty(program.lam / _START_BOUND, program.lam / _START_BOUND)
+        self._tracker = Tracker(blocks.shape, blocks.room, rng)
+        self._anderson = Anderson(blocks)
+        self._probes = rng.standard_normal((blocks.shape[1], 8))
+        self._now = _Position("float32" if program.fused else "float64")
+        self._sums: Sums = {}
+
+    def solve(self, max_iter: int, recorder: Recorder, checkpoint: Checkpoint | None) -> Outcome:
+        """Iterate until the certified gap is within the tolerance."""
+        self._start(recorder, checkpoint)
+        now, stopped = self._now, False
+        while True:
+            now.iteration += 1
+            spectrum = self._tracker.spectrum(self._sums, now.precision, self._accuracy)
+            factors = spectrum.shrink(1 / self._penalty.previous)
+
+            last = stopped or now.iteration >= max_iter
+            if last or self._certificate_is_due():
+                step = PursuitStep(self._program, self._penalty.previous, self._penalty.value)
+                gap = certify(self._blocks, factors, step)
+                if last or gap.strict <= self._tol:
+                    break
+                self._learn_from(gap)
+
+            gap = self._advance(spectrum, factors)
+            objective = gap.objective / self._program.gain
+            stopped = bool(recorder(Progress(now.iteration, factors.rank, gap.relative, objective)))
+            self._penalty.update(self._sums, factors.values, self._tracker.saturated)
+            if checkpoint is not None and checkpoint.due and self._anderson.is_fresh:
+                checkpoint.save(self._snapshot(recorder), ("Z", "P", "sketch"))
+
+        unmet: Status = "stopped" if stopped else "max_iter"
+        return Outcome(
+            factors, step, gap, "converged" if gap.strict <= self._tol else unmet, now.iteration
+        )
+
+    @property
+    def _accuracy(self) -> float:
+        """How well the singular values must be known."""
+        return 0.02 * min(max(self._now.estimate, self._tol), 1e-2)
+
+    def _certificate_is_due(self) -> bool:
+        now = self._now
+        closed = now.estimate <= self._tol and now.iteration >= now.next_check
+        return closed or now.iteration % _CHECK_ANYWAY == 0
+
+    def _learn_from(self, gap: Gap) -> None:
+        """Respond to a certificate that shows the gap still open."""
+        now = self._now
+        now.failures += now.estimate <= self._tol
+        now.next_check = now.iteration + min(now.failures, 10)
+        if gap.strict > 10 * max(now.estimate, self._tol):  # the basis may be missing a direction
+            self._tracker.padding = min(2 * self._tracker.padding, self._blocks.shape[1])
+
+    def _advance(self, spectrum: Spectrum, factors: Factors) -> Gap:
+        """Sweep once, and estimate the gap."""
+        now, penalty, tracker = self._now, self._penalty, self._tracker
+        stay_single = self._blocks.dtype == "float32" and now.failures < 3
+        if not penalty.opening or (now.estimate < _SINGLE_DOWN_TO and not stay_single):
+            now.precision = "float64"
+        bias = 0.5 if now.precision == "float32" else 1.0 if penalty.opening else 2.0
+        tracker.plan(spectrum, factors.rank, 1 / penalty.value, self._accuracy, bias)
+        plan = Plan(tracker.basis, now.precision)
+        accelerate = self._anderson.available and not penalty.opening
         relax = 1.0 if accelerate else penalty.relax
-        step = PursuitStep(program, penalty.previous, penalty.value, relax)
-        rule: Rule = WithMotion(step, probes) if penalty.needs_motion else step
+        step = PursuitStep(self._program, penalty.previous, penalty.value, relax)
+        rule: Rule = WithMotion(step, self._probes) if penalty.needs_motion else step
         if penalty.changed or not accelerate:
-            anderson.restart()
-            sums = blocks.sweep(sweep, factors, rule, plan)
+            self._anderson.restart()
+            self._sums = self._blocks.sweep(sweep, factors, rule, plan)
         else:
-            sums = anderson.advance(factors, rule, plan, extrapolate=not penalty.needs_motion)
+            self._sums = self._anderson.advance(factors, rule, plan, not penalty.needs_motion)
+        norm = estimate_norm(step, factors, self._sums, plan.basis is None)
+        gap = measure(step, self._sums, factors.values, norm)
+        now.estimate = math.inf if tracker.saturated else gap.strict
+        return gap
 
-        norm = estimate_norm(step, factors, sums, plan.basis is None)
-        gap = measure(step, sums, factors.values, norm)
-        estimate = math.inf if tracker.saturated else gap.strict
-        progress = Progress(iteration, factors.rank, gap.relative, gap.objective / program.gain)
-        stopped = bool(callback(progress))
-        penalty.update(sums, factors.values, tracker.saturated)
+    def _start(self, recorder: Recorder, checkpoint: Checkpoint | None) -> None:
+        saved = None if checkpoint is None else checkpoint.restore()
+        if saved is None:
+            start = PursuitStart(self._program.gain, 2 * _START_BOUND)
+            plan = Plan(self._tracker.basis, self._now.precision)
+            self._sums = self._blocks.sweep(sweep, None, start, plan)
+            return
+        self._now = _Position(**section(saved, "position"))
+        self._penalty = Penalty(**section(saved, "penalty"))
+        self._tracker.restore(section(saved, "tracker"))
+        self._sums, self._probes = section(saved, "sums"), saved["probes"]
+        recorder.history = list(saved["history"])
 
-    status: Status = "converged" if gap.strict <= tol else "stopped" if stopped else "max_iter"
-    return Outcome(factors, step, gap, status, iteration)
+    def _snapshot(self, recorder: Recorder) -> dict[str, Any]:
+        return {"probes": self._probes, "history": recorder.history} | nested(
+            position=asdict(self._now),
+            penalty=asdict(self._penalty),
+            tracker=self._tracker.snapshot(),
+            sums={name: self._sums[name] for name in ("gram", "cross") if name in self._sums},
+        )

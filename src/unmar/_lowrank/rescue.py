@@ -4,24 +4,23 @@ By chance a short column can hold so many errors that the fit bends towards them
 level swells until they look normal. Least trimmed squares on the rows' scores finds the way out.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from unmar._blocks.protocol import Block, Blocks, Sums
-from unmar._linalg.arrays import to_numpy
+from unmar._linalg.arrays import like, namespace, to_numpy
 from unmar._linalg.robust import trimmed_std
 from unmar._lowrank.model import Model
-from unmar._lowrank.noise import Columns
+from unmar._lowrank.noise import Columns, column_groups
 
 _LONGEST = 500
 _COVERED = 0.65
 _CHUNK = 256
 
 
-def rescue_columns(
-    blocks: Blocks, model: Model, columns: Columns, scores: np.ndarray, included: np.ndarray
-) -> Model | None:
+def rescue_columns(blocks: Blocks, model: Model, columns: Columns) -> Model | None:
     """The model with better loadings for some columns, or None if there are none to be had."""
     counts = model.coverage * model.n_rows
     unexplained = model.scale / columns.spread
@@ -33,14 +32,12 @@ def rescue_columns(
     )
     if model.rank == 0 or model.n_rows > 2 * _LONGEST or len(suspects) == 0:
         return None
-    data = np.concatenate(blocks.sweep(_read_columns, suspects)["rows"])[included]
-    design = np.column_stack([np.ones(len(data)), scores[included] / model.strengths])
     centre, scale = model.centre.copy(), model.scale.copy()
     loadings = scale[:, None] * model.directions * model.strengths
-    for start in range(0, len(suspects), _CHUNK):
-        some = suspects[start : start + _CHUNK]
+    for some, data, scores in _read(blocks, suspects):
+        design = np.column_stack([np.ones(len(data)), scores / model.strengths])
         with np.errstate(over="ignore"):
-            y = np.clip((data[:, start : start + _CHUNK] - centre[some]) / scale[some], -1e6, 1e6)
+            y = np.clip((data - centre[some]) / scale[some], -1e6, 1e6)
         coefficients, spread = _trimmed_regression(design, y)
         better = spread < 0.6 * np.sqrt(model.freedom[some])
         some, coefficients = some[better], coefficients[better] * scale[some[better], None]
@@ -54,8 +51,20 @@ def rescue_columns(
     return replace(model, centre=centre, scale=scale, directions=directions, strengths=strengths)
 
 
-def _read_columns(block: Block, columns: np.ndarray) -> Sums:
-    return {"rows": [to_numpy(block.read(rows))[:, columns] for rows in block.tiles()]}
+def _read(blocks: Blocks, columns: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """A few of these columns at a time, with their values and the scores in the included rows."""
+    for group in column_groups(blocks, columns, 2 * _LONGEST):
+        sums = blocks.sweep(_read_block, group)
+        data, scores = np.concatenate(sums["data"]), np.concatenate(sums["scores"])
+        for start in range(0, len(group), _CHUNK):
+            yield group[start : start + _CHUNK], data[:, start : start + _CHUNK], scores
+
+
+def _read_block(block: Block, columns: np.ndarray) -> Sums:
+    included, scores = block.state["included"], block.state["scores"]
+    xp, places = namespace(scores), like(columns, scores, "int64")
+    tiles = (xp.take(block.read(rows), places, axis=1)[included[rows]] for rows in block.tiles())
+    return {"data": list(map(to_numpy, tiles)), "scores": [to_numpy(scores[included])]}
 
 
 def _trimmed_regression(design: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

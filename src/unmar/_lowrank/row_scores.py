@@ -5,11 +5,12 @@ in its other cells, and scores far from the other rows'. Each is measured agains
 rows, and Fisher's method joins the three p-values.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtri, log_ndtr, xlogy
+from scipy.special import chdtri
 
+from unmar._linalg.arrays import Array, clip, count, namespace, special
 from unmar._linalg.distances import Ellipsoid, bulk, upper_normal_fit
 from unmar._lowrank.projection import Projection
 
@@ -18,15 +19,15 @@ _BULK = 0.75
 _LEAST_CELL_RATE = 0.1
 
 
-def row_evidence(projection: Projection, threshold: float) -> np.ndarray:
+def row_evidence(projection: Projection, threshold: float) -> Array:
     """For each row: its number of cells, of flagged cells, and a bounded sum of squared z."""
-    squares = np.square(projection.z)
+    xp, squares = namespace(projection.z), projection.z * projection.z
     flagged = squares > threshold**2
     # Cells just past the threshold still speak of a noisy row; gross errors do not.
-    past = np.abs(projection.z[flagged]) / threshold
-    squares[flagged] = threshold**2 * np.maximum(1.5 - past / 2, 0)
-    cells = np.count_nonzero(projection.measured | flagged, axis=1)
-    return np.column_stack([cells, flagged.sum(axis=1), squares.sum(axis=1)])
+    past = xp.abs(projection.z[flagged]) / threshold
+    squares[flagged] = threshold**2 * clip(1.5 - past / 2, 0.0)
+    cells = count(projection.measured | flagged, 1)
+    return xp.stack([cells, count(flagged, 1), xp.sum(squares, axis=1)], axis=1)
 
 
 @dataclass(frozen=True)
@@ -62,37 +63,47 @@ class RowJudge:
                     members = usable & (roots <= law[0] + 4 * law[1])
         return cls(float(rate), residual_law, shape, law), members
 
-    def score(
-        self, evidence: np.ndarray, scores: np.ndarray, members: np.ndarray | bool = False
-    ) -> np.ndarray:
+    def turned(self, turn: np.ndarray, shift: np.ndarray) -> "RowJudge":
+        """The same judge for a model that has moved, whose scores are `scores @ turn + shift`."""
+        back = np.linalg.pinv(turn) @ self.shape.whiten
+        values, vectors = np.linalg.eigh(back @ back.T)  # the same distances, from a square map
+        whiten = vectors * np.sqrt(np.maximum(values, 0))
+        return replace(
+            self, shape=Ellipsoid(self.shape.centre @ turn + shift, whiten, self.shape.count)
+        )
+
+    def score(self, evidence: Array, scores: Array, members: Array | None = None) -> Array:
         """Row scores. Those above `ROW_THRESHOLD` mark an outlier."""
-        residual = _residual_z(evidence, scores.shape[1])
-        distance = np.cbrt(self.shape.squared_distances(scores, members))
+        xp, residual = namespace(evidence), _residual_z(evidence, scores.shape[1])
+        distance = self.shape.squared_distances(scores, members) ** (1 / 3)
         signs = (
             _count_z(evidence, self.cell_rate),
-            (residual - self.residual_law[0]) / self.residual_law[1],
-            (distance - self.distance_law[0]) / self.distance_law[1],
+            (residual - float(self.residual_law[0])) / float(self.residual_law[1]),
+            (distance - float(self.distance_law[0])) / float(self.distance_law[1]),
         )
-        total = -2 * sum(log_ndtr(-sign) for sign in signs)
-        return np.where(evidence[:, 0] > 0, np.sqrt(np.maximum(total, 0)), 0.0)
+        total = -2 * sum(special("log_ndtr", -sign) for sign in signs)
+        return xp.where(evidence[:, 0] > 0, xp.sqrt(clip(total, 0.0)), 0.0)
 
 
-def _root_spread(freedom: np.ndarray | int, count: float = np.inf) -> np.ndarray:
+def _root_spread(freedom: Array, points: int | None = None) -> Array:
     """The relative spread of the cube root of a chi-square or F variable (Wilson and Hilferty)."""
-    variance = 2 / (9 * freedom) + 2 / (9 * np.maximum(count - freedom, 1))
-    return np.asarray(np.sqrt(variance) / (1 - 2 / (9 * freedom)))
+    variance = 2 / (9 * freedom) + (0 if points is None else 2 / (9 * max(points - freedom, 1)))
+    return variance**0.5 / (1 - 2 / (9 * freedom))
 
 
-def _residual_z(evidence: np.ndarray, rank: int) -> np.ndarray:
-    kept = np.maximum(evidence[:, 0] - evidence[:, 1], 1)
-    freedom = np.maximum(kept - rank, 1)
-    root = np.cbrt(evidence[:, 2] / kept) / (1 - 2 / (9 * freedom))
-    return np.asarray((root - 1) / _root_spread(freedom))
+def _residual_z(evidence: Array, rank: int) -> Array:
+    kept = clip(evidence[:, 0] - evidence[:, 1], 1.0)
+    freedom = clip(kept - rank, 1.0)
+    root = (evidence[:, 2] / kept) ** (1 / 3) / (1 - 2 / (9 * freedom))
+    return (root - 1) / _root_spread(freedom)
 
 
-def _count_z(evidence: np.ndarray, rate: float) -> np.ndarray:
+def _count_z(evidence: Array, rate: float) -> Array:
     """The signed root of the binomial likelihood ratio."""
-    cells, flagged = np.maximum(evidence[:, 0], 1), evidence[:, 1]
-    share = flagged / cells
-    ratio = xlogy(flagged, share / rate) + xlogy(cells - flagged, (1 - share) / (1 - rate))
-    return np.asarray(np.sign(share - rate) * np.sqrt(np.maximum(2 * ratio, 0)))
+    xp, cells = namespace(evidence), clip(evidence[:, 0], 1.0)
+    share = evidence[:, 1] / cells
+    ratio = sum(
+        seen * xp.log(clip(seen, 1e-300) / usual)
+        for seen, usual in ((share, rate), (1 - share, 1 - rate))
+    )
+    return xp.sign(share - rate) * xp.sqrt(clip(2 * cells * ratio, 0.0))

@@ -1,22 +1,31 @@
 """The cell-by-cell rules of the sweep, in portable array code.
 
-Large NumPy inputs take the fused versions in `kernels` instead. A property test pins the two
-together.
+Large NumPy inputs take the fused versions in `kernels` instead, and GPU arrays those in
+`gpu_kernels`. Property tests pin them together.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
+from importlib import import_module
+from typing import Any, ClassVar
 
 import numpy as np
 
 from unmar._blocks.protocol import Block, Sums
-from unmar._linalg.arrays import Array, cast, inner, like, namespace, to_numpy
+from unmar._linalg.arrays import Array, cast, clip, inner, like, namespace, to_numpy, type_name
+from unmar._linalg.cuda import can_launch
 from unmar._lowrank.model import Limits
 
 FUSED_FROM_CELLS = 200_000
 """Below this size a run is over before numba has loaded."""
 
 _NAMES = ("step", "dual", "misfit", "excess", "slack", "overlap", "energy")
+
+
+def _kernels(state: Array, fused: bool) -> Any:
+    """The module with fused rules for this array, or None."""
+    if fused and isinstance(state, np.ndarray):
+        return import_module("unmar._lowrank.kernels")
+    return import_module("unmar._lowrank.gpu_kernels") if fused and can_launch(state) else None
 
 
 @dataclass(frozen=True)
@@ -44,8 +53,8 @@ class PursuitStart:
     def __call__(self, block: Block, rows: slice, state: Array, low: None) -> Sums:
         x = block.read(rows)
         xp = namespace(x)
-        limit = self.bound / self.gain
-        clipped = xp.clip(x, -limit, limit)
+        limit = min(self.bound / self.gain, float(xp.finfo(x.dtype).max))
+        clipped = clip(x, -limit, limit)
         clipped *= self.gain
         gaps = xp.isnan(clipped)
         if xp.any(gaps):
@@ -91,10 +100,9 @@ class PursuitStep:
             program.cap,
             float(namespace(state).finfo(state.dtype).max),
         )
-        if program.fused and isinstance(state, np.ndarray):
-            from unmar._lowrank.kernels import pursuit_step
-
-            sums = pursuit_step(x, state, low, program.gain, np.array(numbers, state.dtype))
+        if kernels := _kernels(state, program.fused):
+            typed = np.array(numbers, type_name(state))
+            sums = kernels.pursuit_step(x, state, low, program.gain, typed)
         else:
             with np.errstate(over="ignore"):
                 sums = _pursuit_step(x, state, low, program.gain, numbers)
@@ -106,7 +114,7 @@ def _pursuit_step(
 ) -> tuple[float, ...]:
     carry, damping, bound, relax, knee, curve, cap, largest = numbers
     xp = namespace(z)
-    r = xp.astype(x * gain, z.dtype, copy=False) - low
+    r = xp.astype(cast(x, "float64") * gain, z.dtype, copy=False) - low
     w = z - low
     if carry != 1:
         w *= carry
@@ -114,18 +122,18 @@ def _pursuit_step(
     gaps = xp.isnan(x)
     if xp.any(gaps):
         r, c = xp.where(gaps, 0.0, r), xp.where(gaps, 0.0, c)
-    c = xp.clip(c, -bound, bound)
+    c = clip(c, -bound, bound)
     step = c - w
     z[...] = low + c if relax == 1 else low + (w + relax * step)
     size = xp.abs(r)
     excess = 0.0
     capped = size
-    if xp.max(size) > cap:
-        size, capped = xp.clip(size, None, largest), xp.clip(size, None, cap)
+    if float(xp.max(size)) > cap:
+        size, capped = clip(size, None, largest), clip(size, None, min(cap, largest))
         excess = float(xp.sum(size - capped))
     rounding = 0.0
     if knee:
-        core = xp.clip(size, None, knee)
+        core = clip(size, None, knee)
         rounding = inner(core, curve * core - 1)
     # Written so that a cell whose dual sits on the box adds exactly zero, however large it is.
     slack = inner(bound - xp.sign(r) * c, size) + bound * rounding
@@ -154,9 +162,7 @@ class TrimmedStep:
         x = block.read(rows)
         xp = namespace(x)
         low = xp.zeros_like(state) if low is None else low
-        detection = self.limits.of_rows(
-            slice(block.start + rows.start, block.start + rows.stop)
-        ).detection
+        detection = self.limits.of_tile(block, rows).detection
         if detection is not None:  # a censored cell pulls only while the fit is above its limit
             limit = like(detection, x)
             fit = like(self.centre, x) + like(self.scale, x) * xp.astype(low, x.dtype)
@@ -170,11 +176,9 @@ class TrimmedStep:
         squared steps.
         """
         gain = 1 / self.scale
-        if self.fused and isinstance(state, np.ndarray):
-            from unmar._lowrank.kernels import trimmed_step
-
+        if kernels := _kernels(state, self.fused):
             return np.asarray(
-                trimmed_step(x, state, low, self.centre, gain, self.BOUND, self.ROW_BOUND)
+                kernels.trimmed_step(x, state, low, self.centre, gain, self.BOUND, self.ROW_BOUND)
             )
         xp = namespace(state)
         seen = ~xp.isnan(x)
@@ -183,13 +187,13 @@ class TrimmedStep:
                 gain, x, "float64"
             )
             c = xp.where(seen, xp.astype(scaled, state.dtype, copy=False) - low, 0.0)
-        c = xp.clip(c, -2 * self.BOUND, 2 * self.BOUND)
-        clipped = xp.clip(c, -self.BOUND, self.BOUND)
+        c = clip(c, -2 * self.BOUND, 2 * self.BOUND)
+        clipped = clip(c, -self.BOUND, self.BOUND)
         counted = xp.astype(seen & (xp.abs(c) < self.BOUND), c.dtype)
         squares = clipped * clipped
         c = 2 * clipped - c
         allowed = self.ROW_BOUND**2 * xp.sum(xp.astype(seen, c.dtype), axis=1)
-        c *= xp.sqrt(xp.clip(allowed / (xp.sum(squares, axis=1) + 1e-30), None, 1.0))[:, None]
+        c *= xp.sqrt(clip(allowed / (xp.sum(squares, axis=1) + 1e-30), None, 1.0))[:, None]
         state[...] = low + c
         parts = (state, counted * squares, counted, c * c)
         return np.array([to_numpy(xp.sum(part, axis=0)) for part in parts], dtype=np.float64)

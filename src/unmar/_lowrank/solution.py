@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unmar._blocks.protocol import Block, Blocks, Sums
-from unmar._linalg.arrays import Array, cast, like, namespace
+from unmar._linalg.arrays import Array, cast, clip, like, namespace, to_numpy, type_name
 from unmar._lowrank.certificate import coming_iterate
 from unmar._lowrank.pursuit import Outcome
 from unmar._lowrank.survey import Survey
@@ -21,85 +21,73 @@ _NEGLIGIBLE = {"float64": 1e-5, "float32": 1e-4}
 
 @dataclass(frozen=True)
 class Solution:
-    """Builds the large arrays of a result, in the input's orientation and units."""
+    """Builds a block's rows of the large arrays, in the input's units."""
 
-    blocks: Blocks
     right: np.ndarray
+    """Orthonormal columns. The blocks' left factor carries the singular values."""
+    values: np.ndarray
     bound: float
     dual_limit: float
-    transposed: bool
+    empty_rows: np.ndarray
+    empty_columns: np.ndarray
 
-    def low_rank(self) -> Array:
-        return self._oriented(self.blocks.collect(_low_rank, self.right))
+    def __call__(self, block: Block, name: str) -> Array:
+        if name in ("left", "left_vectors"):
+            left = block.state["left"]
+            return cast(left if name == "left" else left / like(self.values, left), block.dtype)
+        if name == "low_rank":
+            return self._low_rank(block)
+        if name == "sparse" and "S" in block.state:
+            return block.state["S"]
+        both = block.state["T"]
+        boxed = clip(both, -self.bound, self.bound)
+        return both - boxed if name == "sparse" else boxed / self.bound * self.dual_limit
 
-    def sparse(self) -> Array:
-        return self._oriented(self.blocks.collect(_sparse, self.bound))
+    def _low_rank(self, block: Block) -> Array:
+        left = block.state["left"]
+        low = cast(left @ like(self.right.T, left), block.dtype)
+        for axis, start, empty in (0, block.start, self.empty_rows), (1, 0, self.empty_columns):
+            if len(empty):
+                holes = np.where(np.isin(start + np.arange(low.shape[axis]), empty), np.nan, 0.0)
+                low += like(np.expand_dims(holes, 1 - axis), low)
+        return low
 
-    def dual(self) -> Array:
-        return self._oriented(self.blocks.collect(_dual, self.bound, self.dual_limit))
 
-    def _oriented(self, matrix: Array) -> Array:
-        return matrix.T if self.transposed else matrix
-
-
-def compact(blocks: Blocks, outcome: Outcome, found: Survey, transposed: bool) -> Solution:
+def compact(blocks: Blocks, outcome: Outcome, found: Survey) -> Solution:
     """Turn the solver's state into a solution."""
-    program = outcome.step.program
+    program, factors = outcome.step.program, outcome.factors
     dense = program.noise == 0 and outcome.gap.residual > _NEGLIGIBLE[blocks.dtype]
-    blocks.sweep(_compact_block, outcome, dense, found.empty_rows)
-    right = outcome.factors.right / program.gain
-    if len(found.empty_rows) or len(found.empty_columns):
-        right = np.hstack([right, np.where(found.column_counts == 0, np.nan, 0.0)[:, None]])
+    blocks.sweep(_compact_block, outcome, dense)
     # Rounding must not carry Y out of the feasible set.
     limit = program.lam / outcome.gap.norm * (1 - 2 * float(np.finfo(blocks.dtype).eps))
-    return Solution(blocks, right, outcome.step.bound / program.gain, limit, transposed)
+    return Solution(
+        to_numpy(factors.right),
+        factors.values / program.gain,
+        outcome.step.bound / program.gain,
+        limit,
+        found.empty_rows,
+        found.empty_columns,
+    )
 
 
-def _compact_block(block: Block, outcome: Outcome, dense: bool, empty_rows: np.ndarray) -> Sums:
-    step, rank, state = outcome.step, outcome.factors.rank, block.state["Z"]
-    xp, gain, height = namespace(state), step.program.gain, state.shape[0]
-    reusable = state.dtype == getattr(xp, block.dtype)
-    kept = {
-        "T": state if reusable else block.allocate(state.shape, block.dtype),
-        "left": block.allocate((height, rank + 1), "float64"),
-    }
-    if dense:
-        kept["S"] = block.allocate(state.shape, block.dtype)
-    # One more column of the factors carries NaN into the empty rows and columns of L.
-    empty = np.isin(np.arange(block.start, block.start + height), empty_rows)
-    kept["left"][:, rank] = like(np.where(empty, np.nan, 0.0), kept["left"])
-    knee = step.program.noise * step.program.lam / gain
+def _compact_block(block: Block, outcome: Outcome, dense: bool) -> Sums:
+    step, gain = outcome.step, outcome.step.program.gain
+    block.drop("steps", "iterates")
+    reusable = type_name(block.state["Z"]) == block.dtype
+    both = block.edit("Z") if reusable else block.allocate(block.shape, block.dtype)
+    xp, knee = namespace(both), step.program.noise * step.program.lam / gain
     for rows in block.tiles():
-        x = cast(block.read(rows), "float64")
-        left, low, dual, _ = coming_iterate(block, rows, outcome.factors, step)
-        kept["left"][rows, :rank] = left
-        low /= -gain
-        low += x
+        left, rest, dual, _ = coming_iterate(block, rows, outcome.factors, step)
+        block.store("left", rows, left / gain, "float64")
+        rest /= -gain
+        rest += cast(block.read(rows), "float64")
         if dense:
-            kept["S"][rows, :] = cast(xp.where(xp.isnan(low), 0.0, low), block.dtype)
-        on_edge = xp.nonzero(xp.reshape(xp.abs(dual) >= step.bound * (1 - 1e-9), (-1,)))[0]
+            block.store("S", rows, xp.where(xp.isnan(rest), 0.0, rest), block.dtype)
+        on_edge = xp.abs(dual) >= step.bound * (1 - 1e-9)
+        sign = xp.sign(dual[on_edge])
         dual /= gain
-        flat = xp.reshape(dual, (-1,))
-        sign = xp.sign(flat[on_edge])
-        beyond = xp.clip(sign * xp.reshape(low, (-1,))[on_edge] - knee, 0.0, None)
-        flat[on_edge] = sign * (step.bound / gain + beyond)
-        kept["T"][rows, :] = cast(xp.reshape(flat, dual.shape), block.dtype)
-    block.state = kept
+        dual[on_edge] = sign * (step.bound / gain + clip(sign * rest[on_edge] - knee, 0.0))
+        both[rows, :] = cast(dual, block.dtype)
+    block.keep_only("left", "S")
+    block.state["T"] = both
     return {}
-
-
-def _low_rank(block: Block, right: np.ndarray) -> Array:
-    left = block.state["left"][:, : right.shape[1]]
-    return cast(left @ like(right.T, left), block.dtype)
-
-
-def _sparse(block: Block, bound: float) -> Array:
-    if "S" in block.state:
-        return block.state["S"]
-    both = block.state["T"]
-    return both - namespace(both).clip(both, -bound, bound)
-
-
-def _dual(block: Block, bound: float, limit: float) -> Array:
-    both = block.state["T"]
-    return namespace(both).clip(both, -bound, bound) / bound * limit

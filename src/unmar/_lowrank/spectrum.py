@@ -7,14 +7,17 @@ There are two strategies:
   subspace iteration, warm-started from the last iteration's vectors. With a square Q it is exact
   and does not square the condition number, because P has nearly orthogonal columns.
 
-Either way a shrunk Z is P (or Z) times a small matrix, so no left vectors need to travel.
+Either way a shrunk Z is P (or Z) times a small matrix, so no left vectors need to travel. Vectors
+stay where the sums are, as on a GPU; singular values are on the host.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from unmar._blocks.protocol import Sums
+from unmar._blocks.protocol import Room, Sums
+from unmar._linalg.arrays import Array, like, to_numpy
 from unmar._linalg.factor import extend_basis, gram_svd, thin_svd, whitener
 
 _EPS = float(np.finfo(np.float64).eps)
@@ -24,8 +27,8 @@ _EPS = float(np.finfo(np.float64).eps)
 class Factors:
     """A matrix L = (P @ mix) @ right', where P is Z itself under the Gram strategy."""
 
-    mix: np.ndarray
-    right: np.ndarray
+    mix: Array
+    right: Array
     values: np.ndarray
 
     @property
@@ -38,13 +41,15 @@ class Spectrum:
     """Leading singular triples of Z: the left vectors are P @ to_left."""
 
     values: np.ndarray
-    right: np.ndarray
-    to_left: np.ndarray
+    right: Array
+    to_left: Array
 
     def with_values(self, values: np.ndarray) -> Factors:
         """Keep the first triples and give them new singular values."""
         rank = len(values)
-        return Factors(self.to_left[:, :rank] * values, self.right[:, :rank], values)
+        return Factors(
+            self.to_left[:, :rank] * like(values, self.to_left), self.right[:, :rank], values
+        )
 
     def shrink(self, threshold: float) -> Factors:
         """Singular value thresholding, the proximal map of the nuclear norm."""
@@ -54,12 +59,12 @@ class Spectrum:
 class Tracker:
     """Follows the leading singular vectors of Z, choosing the cheaper strategy for each sweep."""
 
-    def __init__(self, shape: tuple[int, int], rng: np.random.Generator) -> None:
-        self._shape = shape
-        self._rng = rng
+    def __init__(self, shape: tuple[int, int], room: Room, rng: np.random.Generator) -> None:
+        self._shape, self._room = shape, room
+        self._rng = np.random.default_rng(rng.integers(2**63))
         self._rank = 0
         self.padding = 10
-        self.basis: np.ndarray | None = None
+        self.basis: Array | None = None
         """The Q that the next sweep should use, or None for the Gram strategy."""
         self.saturated = False
         """Whether the last rank filled the basis, so that the true one may be higher."""
@@ -69,8 +74,10 @@ class Tracker:
         """Factorise the products of the last sweep."""
         if self.basis is None:
             values, right = gram_svd(sums["gram"])
-            return Spectrum(values, right, right / values)
-        whiten = whitener(sums["gram"], float(np.finfo(precision).eps))
+            return Spectrum(values, right, right / like(values, right))
+        whiten = like(
+            whitener(to_numpy(sums["gram"]), float(np.finfo(precision).eps)), sums["cross"]
+        )
         right, values, rotation = thin_svd(sums["cross"] @ whiten, accuracy)
         return Spectrum(values, right, whiten @ rotation)
 
@@ -91,17 +98,30 @@ class Tracker:
         condition = spectrum.values.max(initial=0.0) / floor
         self._choose(spectrum.right, rank, wanted, condition < np.sqrt(accuracy / _EPS), bias)
 
+    def snapshot(self) -> dict[str, Any]:
+        names = ("padding", "basis", "saturated")
+        return {"rank": self._rank, "random": self._rng.bit_generator.state} | {
+            name: getattr(self, name) for name in names
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._rank, self.padding = saved["rank"], saved["padding"]
+        self.basis, self.saturated = saved["basis"], saved["saturated"]
+        self._rng = np.random.default_rng()
+        self._rng.bit_generator.state = saved["random"]
+
     def _choose(
-        self, vectors: np.ndarray, rank: int, width: int, gram_is_accurate: bool, bias: float
+        self, vectors: Array, rank: int, width: int, gram_is_accurate: bool, bias: float
     ) -> None:
         rows, columns = self._shape
         width = min(width, rows, columns)
         # Costs in flops at the rate of a matrix product; an eigensolver runs far below it.
         gram = rows * columns * (columns + min(2 * columns, 4 * rank)) + 25 * columns**3
         subspace = 6 * rows * columns * width + 10 * columns * width**2 + 25 * width**3
-        if gram < bias * subspace:
+        if gram < bias * subspace and 8 * columns**2 <= self._room.largest_sum:
             if gram_is_accurate:
                 self.basis = None
                 return
             width = min(rows, columns)
+        self._room.require(8 * columns * width, f"A basis of {width} vectors of length {columns:,}")
         self.basis = extend_basis(vectors, width, self._rng)

@@ -37,11 +37,12 @@ def survey(blocks: Blocks, labels: Labels, *, transposed: bool = False) -> Surve
         stride += 1
     sums = blocks.sweep(_survey_block, stride)
     if sums["infinite"]:
-        row, column = sums["infinite"][0][:: -1 if transposed else 1]
-        raise infinite_cell(labels, row, column)
+        refuse_infinite(blocks, labels, transposed)
     if not sums["counts"].any():
         raise InputError("Every cell of X is missing: there is nothing to decompose.")
     sizes = np.concatenate(sums["sizes"])
+    if len(sizes) == 0:
+        sizes = np.concatenate(blocks.sweep(_nonzero_block)["sizes"])
     found = Survey(
         column_counts=sums["counts"],
         empty_rows=np.array(sums["empty_rows"], dtype=int),
@@ -63,26 +64,46 @@ def survey(blocks: Blocks, labels: Labels, *, transposed: bool = False) -> Surve
     return found
 
 
+def refuse_infinite(blocks: Blocks, labels: Labels, transposed: bool = False) -> None:
+    """Name the first infinite cell, if there is one."""
+    if cells := blocks.sweep(_first_infinite)["cells"]:
+        raise infinite_cell(labels, *cells[0][:: -1 if transposed else 1])
+
+
+def _first_infinite(block: Block) -> Sums:
+    for rows in block.tiles():
+        xp = namespace(tile := block.read(rows))
+        if xp.any(infinite := xp.isinf(tile)):
+            row, column = (int(axis[0]) for axis in xp.nonzero(infinite))
+            return {"cells": [(block.start + rows.start + row, column)]}
+    return {"cells": []}
+
+
 def _survey_block(block: Block, stride: int) -> Sums:
-    total: Sums = {"infinite": [], "empty_rows": []}
+    total: Sums = {"infinite": 0, "empty_rows": []}
     for rows in block.tiles():
         tile, first = block.read(rows), block.start + rows.start
         xp = namespace(tile)
         counts = np.full(tile.shape[1], tile.shape[0])
         finite = xp.isfinite(tile)
         if not xp.all(finite):
-            if xp.any(xp.isinf(tile)):
-                row, column = (int(axis[0]) for axis in xp.nonzero(xp.isinf(tile)))
-                total["infinite"].append((first + row, column))
+            total["infinite"] += bool(xp.any(xp.isinf(tile)))
             counts = to_numpy(xp.count_nonzero(finite, axis=0)).astype(int)
             empty = np.flatnonzero(~to_numpy(xp.any(finite, axis=1)))
             total["empty_rows"] += (first + empty).tolist()
         flat = xp.reshape(tile, (-1,))
-        sizes = xp.abs(flat[::stride])
-        if not xp.any(sizes > 0):  # nearly all zeros or gaps
-            sizes = xp.abs(flat[xp.abs(flat) > 0])
-            sizes = sizes[: min(sizes.shape[0], 8)]
+        sizes = xp.abs(flat[min(-first * tile.shape[1] % stride, flat.shape[0]) :: stride])
         accumulate(
             total, {"counts": counts, "sizes": [to_numpy(cast(sizes[sizes > 0], "float64"))]}
         )
     return total
+
+
+def _nonzero_block(block: Block) -> Sums:
+    """A few nonzero sizes from each tile, for data that are nearly all zeros or gaps."""
+    found = []
+    for rows in block.tiles():
+        sizes = abs(block.read(rows))
+        sizes = sizes[sizes > 0]
+        found.append(to_numpy(cast(sizes[: min(sizes.shape[0], 8)], "float64")))
+    return {"sizes": found}

@@ -8,10 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-
 from unmar._blocks.protocol import Block, Sums, accumulate
-from unmar._linalg.arrays import Array, cast, like, namespace, to_numpy
+from unmar._linalg.arrays import Array, cast, like, type_name
 from unmar._lowrank.spectrum import Factors
 
 
@@ -26,7 +24,7 @@ class Rule(Protocol):
 class Plan:
     """Which products a sweep takes, and in which precision it keeps the state."""
 
-    basis: np.ndarray | None
+    basis: Array | None
     precision: str
 
 
@@ -34,7 +32,7 @@ def sweep(block: Block, factors: Factors | None, rule: Rule, plan: Plan | None) 
     """Apply `rule` to every tile and, given a plan, return the products of the new state."""
     if plan is not None:
         _set_precision(block, plan.precision)
-    state = block.state["Z"]
+    state = block.edit("Z")
     source = block.state.get("P", state)
     gram_only = plan is not None and plan.basis is None
     tiles = list(block.tiles(min(state.shape[1], 1024)) if gram_only else block.tiles())
@@ -58,11 +56,11 @@ def sweep(block: Block, factors: Factors | None, rule: Rule, plan: Plan | None) 
     if projected is not None:
         block.state["P"] = projected
         projected = cast(projected, "float64")
-        total["gram"] = to_numpy(projected.T @ projected)
-        total["cross"] = to_numpy(cast(products["cross"], "float64")).T
+        total["gram"] = projected.T @ projected
+        total["cross"] = cast(products["cross"], "float64").T
     elif gram_only:
-        block.state.pop("P", None)
-        total["gram"] = to_numpy(products["gram"])
+        block.drop("P")
+        total["gram"] = products["gram"]
     return total
 
 
@@ -74,14 +72,10 @@ def left_factor(block: Block, factors: Factors, rows: slice) -> Array:
 
 def _set_precision(block: Block, precision: str) -> None:
     if "Z" not in block.state:
-        block.state["Z"] = block.allocate(block.data.shape, precision)
-    for name in {"Z", "P"} & block.state.keys():
-        array = block.state[name]
-        if array.dtype != getattr(namespace(array), precision):
-            block.state[name] = block.allocate(array.shape, precision)
-            block.state[name][...] = (
-                array if isinstance(array, np.ndarray) else cast(array, precision)
-            )
+        block.state["Z"] = block.allocate(block.shape, precision)
+    for name in "Z", "P":
+        if name in block.state and type_name(block.state[name]) != precision:
+            block.state[name] = cast(block.state[name], precision)
 
 
 def _low_rank_tiles(

@@ -9,7 +9,8 @@ from scipy.special import ndtr
 
 from unmar import plot
 from unmar._labels import listing
-from unmar._report.findings import Findings, Parts
+from unmar._lowrank.pcp import PCPResult
+from unmar._report.findings import Digest
 from unmar._report.page import Page, counted, readable
 from unmar.plot._charts import draw_series
 from unmar.plot._style import axes_or_new
@@ -20,37 +21,34 @@ _PARTS = (
 )
 
 
-def finding(found: Findings) -> list[str]:
+def finding(found: Digest) -> list[str]:
     """What was found, in plain words."""
-    table, result, word = found.table, found.result, found.row_word
-    gaps = int(np.isnan(table.values).sum())
-    cells, bad = len(found.outliers), found.rows[found.rows["outlier"]]
+    result, word, cells = found.result, found.row_word, found.flagged_cells
     lines = [
-        f"{counted(cells, 'cell').capitalize()} of {table.values.size - gaps:,} "
-        f"({cells / max(table.values.size - gaps, 1):.2%}) and "
-        f"{counted(len(bad), 'whole ' + word)} "
-        f"of {len(found.rows):,} break the pattern of the data."
+        f"{counted(cells, 'cell').capitalize()} of {found.observed_cells:,} "
+        f"({cells / max(found.observed_cells, 1):.2%}) and "
+        f"{counted(result._tally.flagged_rows, 'whole ' + word)} "
+        f"of {result._shape[0]:,} break the pattern of the data."
     ]
     if cells:
-        worst = found.outliers.iloc[0]
+        worst = found.worst_cells.iloc[0]
         timed = isinstance(worst["row"], pd.Timestamp)
         place = (
             f'"{readable(worst["column"])}" {"at" if timed else "in row"} {readable(worst["row"])}'
         )
-        counts = found.outliers["column"].value_counts()
-        where = (
-            f' Column "{readable(counts.index[0])}" has the most flags ({counts.iloc[0]:,}).'
-            * (len(counts) > 1)
-        )
+        busiest, counts = found.column_flags.argmax(), found.column_flags
+        name = readable(found.columns[busiest])
+        where = f' Column "{name}" has the most flags ({counts[busiest]:,}).'
+        where = where if np.count_nonzero(counts) > 1 else ""
         lines.append(
             f"The worst cell is {place}: it "
             f"holds {readable(worst['observed'])} where about {readable(worst['expected'])} is "
             f"expected.{where}"
         )
-    chance = 2 * ndtr(-result.threshold) * (table.values.size - gaps)
+    chance = 2 * ndtr(-result.threshold) * found.observed_cells
     if 0 < cells <= 3 * chance:
         lines.append(f"Noise alone would flag about {chance:,.0f} cells, so the data may be clean.")
-    if len(bad):
+    if len(bad := found.worst_rows[found.worst_rows["outlier"]]):
         names = [readable(name) for name in bad.nlargest(3, "row_score")[word]]
         lines.append(
             f"The strangest {word}{'s are' if len(names) > 1 else ' is'} {listing(names)}."
@@ -62,27 +60,28 @@ def finding(found: Findings) -> list[str]:
         )
     else:
         lines.append("The columns share no pattern above the noise, so each was judged by itself.")
-    if filled := gaps - int(np.isnan(found.expected[np.isnan(table.values)]).sum()):
-        lines[-1] += f" The cleaned table has {counted(filled, 'gap')} filled from it."
+    if found.filled_gaps:
+        lines[-1] += f" The cleaned table has {counted(found.filled_gaps, 'gap')} filled from it."
     return lines
 
 
-def decomposition_page(found: Findings, notes: list[str], cautions: list[str]) -> Page:
-    table, result, word = found.table, found.result, found.row_word
-    page = Page(f"unmar report: {table.name}", finding(found), cautions)
-    counts = found.flagged.sum(axis=0)
+def decomposition_page(
+    found: Digest, lines: list[str], notes: list[str], cautions: list[str]
+) -> Page:
+    result, word, counts = found.result, found.row_word, found.column_flags
+    page = Page(f"unmar report: {found.name}", lines, cautions)
     busiest = np.argsort(-counts, kind="stable")
 
     def add_series(place: int) -> None:
-        vectors = (part[:, place] for part in (table.values, found.expected, found.flagged))
-        drawing: Any = (table.row_names(), *vectors, table.columns[place])
-        page.figure(
-            lambda ax: draw_series(axes_or_new(ax), *drawing),
-            f"{readable(table.columns[place])}, beside the values that the pattern expects.",
-            3,
-        )
+        if found.series is not None:
+            drawing: Any = (*found.series(place), found.columns[place])
+            page.figure(
+                lambda ax: draw_series(axes_or_new(ax), *drawing),
+                f"{readable(found.columns[place])}, beside the values that the pattern expects.",
+                3,
+            )
 
-    for place in busiest[: 3 if found.folding else 0]:
+    for place in busiest[: 3 if found.records else 0]:
         add_series(place)
     page.figure(
         partial(plot.flags, result),
@@ -90,7 +89,7 @@ def decomposition_page(found: Findings, notes: list[str], cautions: list[str]) -
         f"standard deviations from what the rest of its {word} predicts.",
         float(np.clip(1.6 + 0.15 * result._blocks.shape[1], 2.5, 5.5)),
     )
-    if not found.folding and counts.any():
+    if not found.records and counts.any():
         add_series(busiest[0])
     page.figure(partial(plot.parts, result), _PARTS, 5, panels=3)
 
@@ -108,16 +107,18 @@ def decomposition_page(found: Findings, notes: list[str], cautions: list[str]) -
         page.figure(
             partial(plot.loadings, result), "Which columns move together in each component."
         )
-    page.table("Worst cells", found.outliers.head(20), "outliers.csv lists them all.")
+    listed = len(found.worst_cells)
+    extent = "them all" if listed == found.flagged_cells else f"the worst {listed:,}"
+    page.table("Worst cells", found.worst_cells.head(20), f"outliers.csv lists {extent}.")
     page.table(
         f"Strangest {word}s",
-        found.rows.nlargest(15, "row_score").rename(columns=lambda name: name.replace("_", " ")),
+        found.worst_rows.rename(columns=lambda name: name.replace("_", " ")),
         f"A {word} is an outlier above a score of {result.row_threshold:.1f}. scores.csv has all.",
     )
     shown = busiest[: min(10, np.count_nonzero(counts))]
     if len(counts) > 1:
         by_column = {
-            "column": [table.columns[place] for place in shown],
+            "column": [found.columns[place] for place in shown],
             "flagged cells": counts[shown],
         }
         page.table(
@@ -129,12 +130,12 @@ def decomposition_page(found: Findings, notes: list[str], cautions: list[str]) -
     return page
 
 
-def exact_finding(parts: Parts) -> list[str]:
-    share = parts.flagged.sum() / np.count_nonzero(~np.isnan(parts.table.values))
+def exact_finding(result: PCPResult, share: float) -> list[str]:
+    """`share` is that of the cells which the sparse part touches."""
     lines = [
-        f"The low-rank part has rank {parts.result.rank}, and the sparse part touches {share:.1%} "
+        f"The low-rank part has rank {result.rank}, and the sparse part touches {share:.1%} "
         "of the cells.",
-        parts.result.convergence.message,
+        result.convergence.message,
     ]
     if share > 0.4:
         lines.append(
@@ -144,11 +145,13 @@ def exact_finding(parts: Parts) -> list[str]:
     return lines
 
 
-def exact_page(parts: Parts, notes: list[str], cautions: list[str]) -> Page:
-    page = Page(f"unmar report: {parts.table.name}", exact_finding(parts), cautions)
-    page.figure(partial(plot.parts, parts.result), _PARTS, 5, panels=3)
+def exact_page(
+    name: str, result: PCPResult, lines: list[str], notes: list[str], cautions: list[str]
+) -> Page:
+    page = Page(f"unmar report: {name}", lines, cautions)
+    page.figure(partial(plot.parts, result), _PARTS, 5, panels=3)
     page.figure(
-        partial(plot.convergence, parts.result),
+        partial(plot.convergence, result),
         "The duality gap. It bounds how far the objective is above the best possible.",
         3,
     )

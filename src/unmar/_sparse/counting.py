@@ -12,7 +12,7 @@ from scipy.special import gammaln, logsumexp, ndtr, ndtri
 
 from unmar._linalg.robust import MAD_TO_STD
 from unmar._sparse.rates import log_choose
-from unmar._sparse.sample import Sample, weighted_moments
+from unmar._sparse.sample import Sample, chunks, weighted_moments
 from unmar._sparse.vectors import largest
 
 _CUTS = {1.5: 0.5, 1.0: 0.1, 2.0: 0.2, 2.5: 0.1, 3.5: 0.1}
@@ -98,9 +98,13 @@ def _provably_bad(
     (n, d), cut = matrix.shape, max(_CUTS)
     if suspects.sum() < 5 or size == 0:
         return suspects, 0
-    cells = _standard(matrix[suspects], null, np.arange(d)).clip(-10, 10)
-    support = largest(np.square(cells).sum(axis=0), size)
-    signs = np.copysign(size**-0.5, np.linalg.svd(cells[:, support], full_matrices=False)[2][0])
+
+    def cells(features: np.ndarray | slice) -> np.ndarray:
+        return _standard(matrix, null, features)[suspects].clip(-10, 10)
+
+    energy = np.concatenate([np.square(cells(part)).sum(axis=0) for part in chunks(n, d)])
+    support = largest(energy, size)
+    signs = np.copysign(size**-0.5, np.linalg.svd(cells(support), full_matrices=False)[2][0])
     far = np.abs(_standard(matrix, null, support) @ signs) > cut
     allowed = np.log(_PROOF_RISK) - _log_vectors(d, size, k)
     good = next(
@@ -111,7 +115,7 @@ def _provably_bad(
     return far, int(far.sum()) - good
 
 
-def _standard(matrix: np.ndarray, null: Null, features: np.ndarray) -> np.ndarray:
+def _standard(matrix: np.ndarray, null: Null, features: np.ndarray | slice) -> np.ndarray:
     with np.errstate(over="ignore"):
         cells = (matrix[:, features] - null.centre[features]) / null.scale[features]
     return np.asarray(np.nan_to_num(cells).clip(-1e100, 1e100))

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from unmar._checks import as_matrix, check_choice, check_count, check_number
+from unmar._blocks.placement import on_host
+from unmar._checks import check_choice, check_count, check_number
 from unmar._errors import ConvergenceWarning, DataWarning, InputError
 from unmar._labels import Labels
 from unmar._linalg.robust import column_scales
@@ -35,7 +36,7 @@ class Request:
         methods: tuple[str, ...],
         random_state: Any,
     ) -> "Request":
-        matrix, labels = as_matrix(X)
+        matrix, labels = on_host(X)
         automatic = isinstance(n_nonzero, str) and n_nonzero == "auto"
         k = (
             None
@@ -88,7 +89,8 @@ class Request:
         """The fields that all results have."""
         n = len(weights)
         flagged = weights < 0.5 * (weights.max() if bounds is None else 1 / n)
-        flagged[flagged] = ~np.isnan(self.matrix[flagged]).all(axis=1)  # an empty row is not bad
+        for row in np.flatnonzero(flagged):  # an empty row is not bad
+            flagged[row] = not np.isnan(self.matrix[row]).all()
         if bounds is not None and not bounds.converged:
             warnings.warn(
                 f"The program's value is only known to lie from {bounds.lower:.4g} to "

@@ -6,15 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unmar._blocks.scratch import ScratchFile, check_space, is_mapped
 from unmar._checks import infinite_cell
 from unmar._errors import InputError
 from unmar._labels import Labels
+from unmar._linalg.memory import budget_bytes
 from unmar._linalg.robust import MAD_TO_STD, column_scales
 from unmar._linalg.threads import serial_blas
 
 _CHUNK_CELLS = 2**18
 _LARGEST = 1e6
 _NEAR = 2.5
+_ALWAYS_IN_MEMORY = 2**24
 
 
 @dataclass
@@ -59,7 +62,7 @@ def standardise(matrix: np.ndarray, labels: Labels) -> Sample:
         raise InputError(
             f"X has {n} sample{'s' * (n > 1)}: telling bad rows apart takes at least 4."
         )
-    z = np.empty((d, n), np.float32)
+    z = _working_copy(matrix)
     centre, scale, coverage = np.empty(d), np.empty(d), np.ones(d)
 
     def fill(part: slice) -> np.ndarray | int:
@@ -93,6 +96,15 @@ def standardise(matrix: np.ndarray, labels: Labels) -> Sample:
         _pool_scales(sample)
     scale[scale == 0] = np.median(scale[active]) if active.any() else 1.0
     return sample
+
+
+def _working_copy(matrix: np.ndarray) -> np.ndarray:
+    """Room for `z`: in a scratch file if it is large and the input is mapped or memory is short."""
+    size, shape = 4 * matrix.size, matrix.shape[::-1]
+    if size > _ALWAYS_IN_MEMORY and (is_mapped(matrix) or size > budget_bytes()):
+        check_space(None, size, "set TMPDIR to another folder")
+        return np.asarray(ScratchFile(None).mapped(shape, np.float32, writable=True))
+    return np.empty(shape, np.float32)
 
 
 def _repeats(z: np.ndarray, varies: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from unmar._lowrank.decomposition import Decomposition
 from unmar.plot._style import BLUE, GREY, RED, axes_or_new, name_at, name_ticks, plain
 
 _MOST_POINTS = 4000
+_MOST_MAPPED_ROWS = 250_000
 
 
 def spectrum(result: Decomposition, ax: Axes | None = None) -> Axes:
@@ -38,8 +39,12 @@ def outlier_map(result: Any, ax: Axes | None = None) -> Axes:
     Takes the result of `decompose` or of `sparse_pca`. The strangest rows are named.
     """
     ax = axes_or_new(ax)
-    along, away = np.asarray(result.score_distances), np.asarray(result.orthogonal_distances)
-    bad, strangeness = np.asarray(result.outlier_rows), np.asarray(result.row_scores)
+    names, step = ("score_distances", "orthogonal_distances", "outlier_rows", "row_scores"), 1
+    if isinstance(result, Decomposition):
+        step = -(-result._shape[0] // _MOST_MAPPED_ROWS)
+        along, away, bad, strangeness = (result._pick(x, slice(None, None, step)) for x in names)
+    else:
+        along, away, bad, strangeness = (np.asarray(getattr(result, name)) for name in names)
     for chosen, colour, label in (~bad, GREY, "other rows"), (bad, RED, "flagged rows"):
         rows = np.flatnonzero(chosen)
         rows = rows[:: max(len(rows) // _MOST_POINTS, 1)]
@@ -58,7 +63,11 @@ def outlier_map(result: Any, ax: Axes | None = None) -> Axes:
         if np.nanmax(values) > 12 * typical > 0:
             set_scale("symlog", linthresh=10 ** np.ceil(np.log10(typical)))
     ax.margins(0.08)
-    ax.set(xlim=(0, None), ylim=(0, None), title="Outlier map of rows")
+    ax.set(
+        xlim=(0, None),
+        ylim=(0, None),
+        title="Outlier map of rows" + f" (one in {step})" * (step > 1),
+    )
     ax.set(xlabel="distance along the components", ylabel="distance from the components")
     placed: list[np.ndarray] = []
     for row in np.argsort(-strangeness)[: min(8, bad.sum())]:
@@ -69,7 +78,7 @@ def outlier_map(result: Any, ax: Axes | None = None) -> Axes:
             placed.append(spot)
             side = -1 if spot[0] > 0.6 else 1
             ax.annotate(
-                name_at(result._labels.index, int(row)),
+                name_at(result._labels.index, step * int(row)),
                 (along[row], away[row]),
                 (5 * side, 2),
                 textcoords="offset points",
@@ -132,21 +141,21 @@ def series(result: Decomposition, column: Any = None, ax: Axes | None = None) ->
 
     By default it is the column with the most flags.
     """
-    flagged, labels = result._matrix("outliers"), result._labels
+    labels = result._labels
     names = [] if labels.columns is None else list(labels.columns)
     if column is None:
-        place = int(flagged.sum(axis=0).argmax())
+        place = int(np.argmax(sum(part.sum(axis=0) for part in result._stream("outliers"))))
     elif column in names:
         place = names.index(column)
-    elif isinstance(column, int | np.integer) and 0 <= column < flagged.shape[1]:
+    elif isinstance(column, int | np.integer) and 0 <= column < result._shape[1]:
         place = int(column)
     else:
         raise InputError(f"There is no column {column!r}: give a name or a position from 0.")
-    observed, expected = result._matrix("data")[:, place], np.asarray(result.low_rank)[:, place]
-    title = name_at(labels.columns, place)
-    return draw_series(
-        axes_or_new(ax, (10, 3)), labels.index, observed, expected, flagged[:, place], title
+    observed, expected, flagged = (
+        result._pick(name, columns=place) for name in ("data", "low_rank", "outliers")
     )
+    title = name_at(labels.columns, place)
+    return draw_series(axes_or_new(ax, (10, 3)), labels.index, observed, expected, flagged, title)
 
 
 def draw_series(

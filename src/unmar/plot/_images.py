@@ -9,8 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, ListedColormap, PowerNorm
 from matplotlib.patches import Patch
 
+from unmar._blocks.protocol import Block
+from unmar._linalg.arrays import to_numpy
 from unmar._linalg.robust import column_scales
 from unmar._lowrank.decomposition import Decomposition
+from unmar._lowrank.parts import Builder
 from unmar._lowrank.pcp import PCPResult
 from unmar.plot._style import BLUE, ORANGE, RED, axes_or_new, name_ticks
 
@@ -24,22 +27,22 @@ def parts(result: Decomposition | PCPResult, axes: Sequence[Axes] | None = None)
         import matplotlib.pyplot as plt
 
         axes = plt.subplots(1, 3, figsize=(11, 4.5), layout="constrained")[1]
-    low, sparse = np.asarray(result.low_rank), np.asarray(result.sparse)
-    data = result._matrix("data") if isinstance(result, Decomposition) else low + sparse
-    rows, columns = (slice(None, None, -(-size // _MOST)) for size in low.shape)
-    centre, spread, _ = column_scales(data[rows, columns].astype(float))
-    spread = np.maximum(spread, np.std(np.nan_to_num(low[rows, columns] - centre), axis=0))
+    shape = result._shape
+    picked = [slice(None, None, -(-size // _MOST)) for size in shape]
+    low, sparse = (result._pick(name, *picked) for name in ("low_rank", "sparse"))
+    data = result._pick("data", *picked) if isinstance(result, Decomposition) else low + sparse
+    centre, spread, _ = column_scales(data.astype(float))
+    spread = np.maximum(spread, np.std(np.nan_to_num(low - centre), axis=0))
     spread = np.where(spread > 0, spread, 1.0)
     with np.errstate(over="ignore"):
-        images = [(matrix[rows, columns] - centre) / spread for matrix in (data, low)]
-        images.append(sparse[rows, columns] / spread)
+        images = [(data - centre) / spread, (low - centre) / spread, sparse / spread]
     colours = colormaps["RdBu_r"].with_extremes(bad=_GAP)
     titles = ("Data", f"= low rank ({result.rank})", "+ sparse")
     for place, (ax, image, title) in enumerate(zip(axes, images, titles, strict=True)):
-        shown = _show(ax, np.clip(image, -9, 9), low.shape, cmap=colours, vmin=-3, vmax=3)
+        shown = _show(ax, np.clip(image, -9, 9), shape, cmap=colours, vmin=-3, vmax=3)
         ax.set_title(title)
-        name_ticks(ax.xaxis, result._labels.columns, low.shape[1], 20)
-        name_ticks(ax.yaxis, result._labels.index, low.shape[0], 10)
+        name_ticks(ax.xaxis, result._labels.columns, shape[1], 20)
+        name_ticks(ax.yaxis, result._labels.index, shape[0], 10)
         ax.tick_params(labelleft=place == 0)
     label = "spreads from the column's median"
     axes[0].figure.colorbar(shown, ax=list(axes), label=label, shrink=0.8, extend="both")
@@ -49,14 +52,13 @@ def parts(result: Decomposition | PCPResult, axes: Sequence[Axes] | None = None)
 def flags(result: Decomposition, ax: Axes | None = None) -> Axes:
     """A map of the flagged cells, with rows running left to right and flagged rows marked above."""
     ax = axes_or_new(ax, (10, 4))
-    z, labels = result._matrix("z_scores").T, result._labels
-    steps = [-(-z.shape[0] // 120), -(-z.shape[1] // 400)]
-    high, low = (_shares(mask, steps) for mask in (z > result.threshold, z < -result.threshold))
-    gaps = _shares(np.isnan(result._matrix("data")).T, steps)
+    shape, labels = result._shape[::-1], result._labels
+    steps = [-(-shape[0] // 120), -(-shape[1] // 400)]
+    high, low, gaps, bad = _shares(result, steps)
     _show(
         ax,
         gaps,
-        z.shape,
+        shape,
         cmap=LinearSegmentedColormap.from_list("", ["white", _GAP]),
         vmin=0,
         vmax=1,
@@ -64,13 +66,13 @@ def flags(result: Decomposition, ax: Axes | None = None) -> Axes:
     share = high + low
     if np.mean(share > 0) < 0.15:
         signs = np.where(share > 0, high >= low, np.nan)
-        _show(ax, signs, z.shape, cmap=ListedColormap([BLUE, RED]), vmin=0, vmax=1)
+        _show(ax, signs, shape, cmap=ListedColormap([BLUE, RED]), vmin=0, vmax=1)
         legend = [Patch(color=RED, label="too high"), Patch(color=BLUE, label="too low")]
     else:  # nearly every pixel holds a flag, so show how many
         shown = _show(
             ax,
             np.where(share > 0, share, np.nan),
-            z.shape,
+            shape,
             cmap="Reds",
             norm=PowerNorm(0.5, 0, max(share.max(), 0.25)),
         )
@@ -78,8 +80,7 @@ def flags(result: Decomposition, ax: Axes | None = None) -> Axes:
             shown, ax=ax, label="share of cells flagged", format=lambda x, _: f"{x:.0%}"
         )
         legend = []
-    bad = np.flatnonzero(np.asarray(result.outlier_rows))
-    marks = np.unique(bad // steps[1] * steps[1])
+    marks = np.flatnonzero(bad[0]) * steps[1]
     above = ax.plot(
         marks,
         np.full(len(marks), 1.02),
@@ -94,20 +95,36 @@ def flags(result: Decomposition, ax: Axes | None = None) -> Axes:
     ax.legend(handles=handles, ncols=4, loc="lower right", bbox_to_anchor=(1, 1.03), frameon=False)
     ax.set_title("Flagged cells", loc="left", pad=18)
     ax.spines[:].set_visible(True)
-    name_ticks(ax.yaxis, labels.columns, z.shape[0], 30)
-    name_ticks(ax.xaxis, labels.index, z.shape[1], 7)
+    name_ticks(ax.yaxis, labels.columns, shape[0], 30)
+    name_ticks(ax.xaxis, labels.index, shape[1], 7)
     ax.tick_params(axis="x", rotation=0)
     return ax
 
 
-def _shares(mask: np.ndarray, steps: list[int]) -> np.ndarray:
-    """The share of true cells in each patch of the given size."""
-    shares = mask
-    for axis in np.argsort(steps)[::-1]:
-        starts = np.arange(0, mask.shape[axis], steps[axis])
-        sizes = np.expand_dims(np.diff(starts, append=mask.shape[axis]), 1 - int(axis))
-        shares = np.add.reduceat(shares, starts, axis=axis, dtype=np.float32) / sizes
-    return shares
+def _shares(result: Decomposition, steps: list[int]) -> np.ndarray:
+    """The shares of high, low and missing cells and of bad rows' cells, in patches of X'."""
+    rows, columns = result._shape
+    heights = np.diff(np.arange(0, rows, steps[1]), append=rows)
+    widths = np.diff(np.arange(0, columns, steps[0]), append=columns)
+    counts = np.zeros((4, len(heights), len(widths)))
+    for first, part in result._blocks.stream(_count_patches, result._build, steps):
+        counts[:, first : first + part.shape[1]] += part
+    return (counts / np.outer(heights, widths)).transpose(0, 2, 1)
+
+
+def _count_patches(block: Block, build: Builder, steps: list[int]) -> tuple[int, np.ndarray]:
+    names = ("outliers", "z_scores", "data", "outlier_rows")
+    flagged, z, data, bad = (to_numpy(build(block, name)) for name in names)
+    masks = (
+        flagged & (z > 0),
+        flagged & (z < 0),
+        np.isnan(data),
+        np.broadcast_to(bad[:, None], z.shape),
+    )
+    rows = np.arange(-(block.start % steps[1]), len(z), steps[1]).clip(0)
+    bands = (np.add.reduceat(mask, rows, dtype=np.int32) for mask in masks)
+    columns = np.arange(0, z.shape[1], steps[0])
+    return block.start // steps[1], np.array([np.add.reduceat(x, columns, 1) for x in bands])
 
 
 def _show(ax: Axes, image: np.ndarray, shape: tuple[int, ...], **style: Any) -> Any:

@@ -1,0 +1,136 @@
+"""One block on a GPU, or on any other device of torch or of an array API library."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from unmar._blocks.local import LocalBlocks
+from unmar._blocks.protocol import Block, Room
+from unmar._blocks.sources import Source, store
+from unmar._checks import float_type
+from unmar._errors import InputError
+from unmar._linalg.arrays import Array, copied, library, like, namespace, on_gpu, type_name
+from unmar._linalg.memory import in_words
+
+_GPU_TILE_CELLS = 2**24
+_HISTORY_BYTES = 2**29
+_WORKING_BYTES_PER_CELL = 48
+
+
+class _DeviceBlock(Block):
+    def __init__(self, data: Array) -> None:
+        super().__init__(data, 0, float_type(type_name(data)).name)
+        self._xp, self._device = namespace(data), data.device
+        if on_gpu(data):
+            self.tile_cells = _GPU_TILE_CELLS
+
+    def allocate(self, shape: tuple[int, ...], dtype: str) -> Array:
+        return self._xp.empty(shape, dtype=getattr(self._xp, dtype), device=self._device)
+
+
+class DeviceBlocks(LocalBlocks):
+    """With `to_host`, results come back as NumPy arrays."""
+
+    def __init__(self, matrix: Array, to_host: bool) -> None:
+        history = _HISTORY_BYTES
+        if library(matrix) == "torch" and matrix.device.type == "mps":
+            raise InputError("Apple GPUs lack float64, which the proofs need: pass X.cpu().")
+        if on_gpu(matrix):
+            cells, free = math.prod(matrix.shape), _free_on_gpu(matrix)
+            state = 16 * cells + _WORKING_BYTES_PER_CELL * min(cells, _GPU_TILE_CELLS)
+            _check_fits(state, free)
+            history = (free - state) // 4
+        super().__init__([_DeviceBlock(matrix)], Room(history, math.inf))
+        self._to_host = to_host
+        self._home = self._blocks[0].allocate((0,), "float64")
+        self._resources.enter_context(self._scope())
+
+    def present(self, small: np.ndarray) -> Array:
+        with self._scope():
+            return small if self._to_host else like(small, self._home, small.dtype.name)
+
+    def _call(self, block: Block, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        with self._scope():
+            return function(block, *args)
+
+    def _stack(self, parts: Iterator[Array]) -> Array:
+        if self._to_host:
+            return super()._stack(parts)
+        part = next(parts)
+        with self._scope():
+            shared = any(part is array for array in self._blocks[0].state.values())
+            return copied(part) if shared else part
+
+    def _scope(self) -> Any:
+        """CuPy computes on the current GPU; torch's autocast would lower the precision."""
+        if library(self._home) == "torch":
+            import torch
+
+            return torch.autocast(self._home.device.type, enabled=False)
+        return (
+            type(self._home.device)(self._home.device.id) if on_gpu(self._home) else nullcontext()
+        )
+
+
+def upload(source: Source, device: Any) -> Array:
+    """Copy a matrix from the host or from a file to a device, a piece at a time."""
+    dtype, home = float_type(source.dtype), _empty_on(device)
+    if on_gpu(home):
+        _check_fits((dtype.itemsize + 16) * math.prod(source.shape), _free_on_gpu(home))
+    xp = namespace(home)
+    with home.device if library(home) == "cupy" else nullcontext():
+        whole = xp.empty(source.shape, dtype=getattr(xp, dtype.name), device=home.device)
+
+        def put(rows: slice, columns: slice, values: np.ndarray) -> None:
+            whole[rows, columns] = like(values.astype(dtype, copy=False), whole)
+
+        store(source, put)
+    return whole
+
+
+def _empty_on(device: Any) -> Array:
+    """An empty array on the named device, from torch or else from CuPy."""
+    kind, _, number = str(device).partition(":")
+    if kind not in ("cuda", "cpu") or not (number or "0").isdigit():
+        raise InputError(f'device must be "cpu", "cuda" or such as "cuda:1", not {device!r}.')
+    cause = "neither is installed"
+    for name in filter(find_spec, ("torch", "cupy")):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                module = __import__(name)
+                if name == "torch":
+                    return module.empty(0, device=device)
+                with module.cuda.Device(int(number or 0)):
+                    return module.empty(1)[:0]
+        except (AssertionError, ImportError, RuntimeError) as error:
+            cause = f"{name} says: {str(error).splitlines()[0].rstrip('.')}"
+    raise InputError(
+        f'The device "{device}" needs an NVIDIA GPU with torch or CuPy built for it ({cause}): '
+        "install one, or leave out device (--device)."
+    )
+
+
+def _free_on_gpu(array: Array) -> int:
+    """Free memory on the array's GPU, with what its library holds in reserve."""
+    if library(array) == "cupy":
+        import cupy
+
+        with array.device:
+            return int(array.device.mem_info[0] + cupy.get_default_memory_pool().free_bytes())
+    from torch import cuda
+
+    reserve = cuda.memory_reserved(array.device) - cuda.memory_allocated(array.device)
+    return int(cuda.mem_get_info(array.device)[0] + reserve)
+
+
+def _check_fits(need: int, free: int) -> None:
+    if need > free:
+        raise InputError(
+            f"Solving X on the GPU needs about {in_words(need)} of its memory, and "
+            f"{in_words(free)} is free: solve it on the CPU, which can work from disk."
+        )

@@ -1,0 +1,177 @@
+"""Row blocks whose data and state are on disk, and in memory only while they are worked on."""
+
+import itertools
+import math
+import threading
+from collections.abc import Callable, Iterator, MutableMapping
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from unmar._blocks.local import LocalBlocks
+from unmar._blocks.protocol import TILE_CELLS, Block, Room, even_edges
+from unmar._blocks.scratch import ScratchFile, check_space
+from unmar._blocks.sources import Chunked, Source
+from unmar._checks import float_type
+from unmar._linalg.arrays import Array
+
+_BLOCK_CELLS = 2**19
+_EFFICIENT_ROWS = 512
+
+
+class _Files:
+    """One scratch file for each kind of state array, which lives while some block uses it."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder, self._lock = folder, threading.Lock()
+        self._open: WeakValueDictionary[tuple[Any, ...], ScratchFile] = WeakValueDictionary()
+
+    def get(self, kind: tuple[Any, ...]) -> ScratchFile:
+        with self._lock:
+            file = self._open[kind] = self._open.get(kind) or ScratchFile(self._folder)
+            return file
+
+
+class _Shelf(MutableMapping[str, np.ndarray]):
+    """A block's state. An array is read when it is first used, and written if it may differ."""
+
+    def __init__(self, files: _Files, start: int, height: int) -> None:
+        self._files, self._start, self._height = files, start, height
+        self._stored: dict[str, tuple[tuple[Any, ...], ScratchFile]] = {}
+        self._dropped: list[Any] = []  # keeps their files open for reuse until the flush
+        self._held: dict[str, np.ndarray] = {}
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._held:
+            (dtype, shape, _), file = self._stored[name]
+            array = np.empty((self._height, *shape), dtype)
+            self._held[name] = file.read(self._offset(array), array)
+            array.flags.writeable = False
+        return self._held[name]
+
+    def __setitem__(self, name: str, array: np.ndarray) -> None:
+        self._dropped.append(self._stored.pop(name, None))
+        self._held[name] = array
+
+    def __delitem__(self, name: str) -> None:
+        self._dropped.append(self._stored.pop(name, None))
+        self._held.pop(name, None)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._stored or name in self._held
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**self._stored, **self._held})
+
+    def __len__(self) -> int:
+        return len({**self._stored, **self._held})
+
+    def clear(self) -> None:
+        self._stored, self._held = {}, {}
+
+    def flush(self) -> None:
+        """Write what is new, in the first place of its kind that this block has free."""
+        for name, array in self._held.items():
+            if name not in self._stored:
+                taken = {kind for kind, _ in self._stored.values()}
+                kinds = ((array.dtype, array.shape[1:], place) for place in itertools.count())
+                kind = next(kind for kind in kinds if kind not in taken)
+                file = self._files.get(kind)
+                file.write(self._offset(array), array)
+                self._stored[name] = kind, file
+        self._held, self._dropped = {}, []
+
+    def _offset(self, array: np.ndarray) -> int:
+        return self._start * (array.nbytes // self._height)
+
+
+class _DiskBlock(Block):
+    state: _Shelf
+
+    def __init__(self, source: Source, rows: slice, files: _Files, copies: _Files) -> None:
+        self.data: Any = source
+        self.start, self.dtype = rows.start, float_type(source.dtype).name
+        self.shape = (rows.stop - rows.start, source.shape[1])
+        self.state = _Shelf(files, rows.start, self.shape[0])
+        self.copy = _Shelf(copies, rows.start, self.shape[0])
+        """Data that lie column by column are slow to read, so they are copied on first use."""
+        self.lock = threading.Lock()
+        self._rows: np.ndarray | None = None
+
+    def read(self, rows: slice) -> Array:
+        if self._rows is None and "data" in self.copy:
+            self._rows = self.copy["data"]
+        elif self._rows is None:
+            self._rows = self.data.read(slice(self.start, self.start + self.shape[0]))
+            if not self._rows.flags.c_contiguous:
+                self._rows = self.copy["data"] = np.ascontiguousarray(self._rows)
+                self.data = None
+        return np.asarray(self._rows[rows], self.dtype)
+
+    def edit(self, name: str) -> Array:
+        array = self.state[name] = self.state[name]
+        array.flags.writeable = True
+        return array
+
+    def put_away(self) -> None:
+        self._rows = None
+        self.state.flush()
+        self.copy.flush()
+
+    def forget_data(self, state_too: bool) -> None:
+        self.copy.clear()
+        if state_too:
+            self.state.clear()
+        self.put_away()
+
+
+class DiskBlocks(LocalBlocks):
+    """Half of the budget goes to the blocks being worked on, and half to sums and factors.
+
+    `cell_bytes` is the memory that the solver uses for each cell of the block in hand.
+    """
+
+    def __init__(
+        self, source: Source, budget: int, cell_bytes: int, scratch: Path | None, threads: int
+    ) -> None:
+        rows, columns = source.shape
+        copies = isinstance(source, Chunked) or getattr(source, "by_column", False)
+        check_space(scratch, rows * columns * (12 + source.dtype.itemsize * copies))
+        cells = budget // 2 // cell_bytes
+        threads = max(1, min(threads, cells // max(TILE_CELLS // 2, 16 * columns)))
+        room = Room(0, budget / 2 / max(threads / 2, 1), scratch)
+        room.require(cell_bytes * columns / 8, f"A row of {columns:,} cells")
+        if isinstance(source, Chunked):
+            source = source.staged(scratch)
+        height = min(cells // threads // columns, max(_BLOCK_CELLS // columns, _EFFICIENT_ROWS))
+        files, row_copies = _Files(scratch), _Files(scratch)
+        self._shelved = [
+            _DiskBlock(source, part, files, row_copies)
+            for part in even_edges(rows, math.ceil(rows / max(height, 1)))
+        ]
+        super().__init__(self._shelved, room, threads)
+
+    def close(self, failed: bool = False) -> None:
+        super().close(failed)
+        for block in self._shelved:
+            block.forget_data(failed)
+
+    def _call(self, block: Any, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        with block.lock:
+            result = function(block, *args)
+            block.put_away()
+        return result
+
+    def _stack(self, parts: Iterator[Array]) -> Array:
+        """Matrices go to a scratch file and come back as a read-only map of it."""
+        first = next(parts)
+        parts = itertools.chain([first], parts)
+        if first.ndim == 1:
+            return super()._stack(parts)
+        file, offset = ScratchFile(self.room.scratch), 0
+        for part in parts:
+            file.write(offset, part)
+            offset += part.nbytes
+        return file.mapped((self.shape[0], *first.shape[1:]), first.dtype)

@@ -1,0 +1,97 @@
+"""Compiling CUDA source at run time and launching it on torch tensors or CuPy arrays."""
+
+import ctypes
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from unmar._linalg.arrays import Array, library, on_gpu
+
+THREADS = 256
+
+
+def can_launch(array: Array) -> bool:
+    """CuPy has its own compiler; torch needs NVIDIA's `cuda-bindings`, which it now installs."""
+    return on_gpu(array) and (library(array) == "cupy" or _bindings() is not None)
+
+
+def contiguous(array: Array) -> Array:
+    if library(array) == "torch":
+        return array.contiguous()
+    return array if array.flags.c_contiguous else array.copy(order="C")
+
+
+def launch(source: str, name: str, groups: int, arguments: Sequence[Any]) -> None:
+    """Run a kernel on the library's current stream. The first argument is an array.
+
+    Arrays must be contiguous. An int is passed as long long, and a float as double.
+    """
+    if library(arguments[0]) == "cupy":
+        scalars = {int: np.int64, float: np.float64}
+        given = tuple(scalars.get(type(item), lambda array: array)(item) for item in arguments)
+        _cupy_module(source).get_function(name)((groups,), (THREADS,), given)
+        return
+    import torch
+
+    driver, device = _bindings()[0], arguments[0].device
+    kinds = {int: ctypes.c_longlong, float: ctypes.c_double}
+    types = tuple(kinds.get(type(item), ctypes.c_void_p) for item in arguments)
+    values = tuple(item if type(item) in kinds else item.data_ptr() for item in arguments)
+    with torch.cuda.device(device):
+        stream = torch.cuda.current_stream(device)
+        stream.query()  # makes the device's context current in this thread
+        kernel = _torch_kernel(source, name, device.index)
+        sizes = (groups, 1, 1, THREADS, 1, 1)
+        _checked(driver.cuLaunchKernel(kernel, *sizes, 0, stream.cuda_stream, (values, types), 0))
+
+
+@cache
+def _bindings() -> Any:
+    import torch
+
+    try:
+        from cuda.bindings import driver, nvrtc
+
+        nvrtc.nvrtcVersion()
+    except (ImportError, OSError, RuntimeError):
+        return None
+    return (driver, nvrtc) if torch.version.cuda else None
+
+
+@cache
+def _cupy_module(source: str) -> Any:
+    import cupy
+
+    return cupy.RawModule(code=source)
+
+
+@cache
+def _torch_kernel(source: str, name: str, device: int) -> Any:
+    return _checked(
+        _bindings()[0].cuModuleGetFunction(_torch_module(source, device), name.encode())
+    )
+
+
+@cache
+def _torch_module(source: str, device: int) -> Any:
+    import torch
+
+    driver, nvrtc = _bindings()
+    target = "--gpu-architecture=sm_{}{}".format(*torch.cuda.get_device_capability(device))
+    program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"unmar.cu", 0, [], []))
+    try:
+        _checked(nvrtc.nvrtcCompileProgram(program, 1, [target.encode()]))
+        binary = bytearray(_checked(nvrtc.nvrtcGetCUBINSize(program)))
+        _checked(nvrtc.nvrtcGetCUBIN(program, binary))
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+    return _checked(driver.cuModuleLoadData(bytes(binary)))
+
+
+def _checked(answer: tuple[Any, ...]) -> Any:
+    """The bindings return a status, and then their result if they have one."""
+    if answer[0].value:
+        raise RuntimeError(f"CUDA reported {answer[0].name} for one of unmar's kernels.")
+    return answer[-1]

@@ -1,0 +1,99 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import unmar
+from benchmarks.scoring import relative_error
+from tests.backends import cupy_arrays, tensors
+from unmar._linalg.arrays import to_numpy
+from unmar._linalg.cuda import can_launch
+from unmar._lowrank.model import Limits
+from unmar._lowrank.rules import Program, PursuitStep, TrimmedStep
+from unmar.datasets import make_exact_low_rank, make_low_rank
+
+torch = pytest.importorskip("torch")
+
+
+@pytest.fixture(params=["torch", "cupy"])
+def to_gpu(request):
+    return (tensors("cuda") if request.param == "torch" else cupy_arrays())[0]
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    tensors(request.param)
+    return torch.device(request.param)
+
+
+@pytest.mark.parametrize("types", ["dd", "df", "ff", "fd"])
+@pytest.mark.parametrize("shape", [(1, 1), (37, 5), (3, 700), (1300, 333)])
+def test_gpu_kernels_match_the_portable_rules(to_gpu, types, shape):
+    rng = np.random.default_rng(shape[0])
+    x, z, low = 2 * rng.standard_normal((3, *shape))
+    x[rng.random(shape) < 0.1] = np.nan
+    x[rng.random(shape) < 0.05] = 1e9
+    x, z, low = np.asfortranarray(x, types[0]), z.astype(types[1]), low.astype(types[1])
+    centre, scale = rng.uniform(0.5, 2, (2, shape[1]))
+    tolerance = 1e4 * float(np.finfo(types[1]).eps)
+    for rule in (
+        lambda fused: PursuitStep(Program(0.8, 0.3, 0.0, 100.0, fused), 0.5, 0.7, 1.5),
+        lambda fused: PursuitStep(Program(0.8, 0.3, 0.7, 100.0, fused), 0.5, 0.7),
+        lambda fused: TrimmedStep(centre, scale, Limits(), fused),
+    ):
+        here, there = z.copy(), to_gpu(z)
+        assert can_launch(there)
+        sums = rule(True).apply(to_gpu(x), there, to_gpu(low))
+        assert sums == pytest.approx(rule(False).apply(x, here, low), tolerance, tolerance)
+        np.testing.assert_allclose(to_numpy(there), here, atol=tolerance)
+
+
+@pytest.mark.parametrize("call", [unmar.pcp, unmar.decompose])
+def test_nothing_large_leaves_the_device_in_the_loop(device, call, monkeypatch):
+    monkeypatch.setattr("unmar._lowrank.fitting._JUDGED_ROWS", 300)
+    X = make_low_rank(2000, 300, 4, noise_std=0.1 * (call is unmar.decompose)).data
+    moved, fetch = [], torch.Tensor.cpu
+
+    def watch(now):
+        monkeypatch.setattr(torch.Tensor, "cpu", lambda x: moved.append(x.numel()) or fetch(x))
+
+    result = call(torch.as_tensor(X, device=device), callback=watch)
+    assert result.rank == 4
+    assert 0 < sum(moved) / result.convergence.n_iter < 0.03 * X.size
+
+
+def test_device_option_returns_frames_and_reads_files(device, base, tmp_path):
+    frame = pd.DataFrame(base[0]).add_prefix("c")
+    result = unmar.pcp(frame, device=device)
+    assert result.low_rank.columns.equals(frame.columns)
+    assert relative_error(result.low_rank, base[1]) < 1e-5
+    np.save(tmp_path / "X.npy", base[0].T)
+    assert relative_error(unmar.pcp(tmp_path / "X.npy", device=device).low_rank.T, base[1]) < 1e-5
+    assert unmar.decompose(frame, device=device).outliers.equals(unmar.decompose(frame).outliers)
+
+
+def test_gradients_autocast_and_half_precision_do_no_harm(device):
+    problem = make_exact_low_rank(600, 400, 3)
+    X = torch.tensor(problem.data, dtype=torch.float32, device=device, requires_grad=True)
+    with torch.autocast(device.type):
+        low = unmar.pcp(X).low_rank
+    assert not low.requires_grad
+    assert relative_error(to_numpy(low), problem.low_rank) < 1e-4
+    assert unmar.decompose(X.bfloat16()).low_rank.dtype == torch.float32
+
+
+def test_sparse_methods_take_tensors(device):
+    X = np.random.default_rng(0).normal(size=(200, 50)) + 2 * (np.arange(50) < 3)
+    assert list(unmar.sparse_mean(torch.as_tensor(X, device=device), 3).support) == [0, 1, 2]
+
+
+def test_a_missing_gpu_and_misused_options_are_explained(base):
+    with pytest.raises(unmar.InputError, match="needs an NVIDIA GPU"):
+        unmar.pcp(base[0], device="cuda:63")
+    with pytest.raises(unmar.InputError, match="device must be"):
+        unmar.pcp(base[0], device="gpu")
+    with pytest.raises(unmar.InputError, match="solved where they are"):
+        unmar.pcp(torch.as_tensor(base[0]), device="cuda")
+    with pytest.raises(unmar.InputError, match="to_dense"):
+        unmar.pcp(torch.eye(3).to_sparse())
+    with pytest.raises(unmar.InputError, match="complex"):
+        unmar.pcp(torch.eye(3) * 1j)

@@ -1,0 +1,95 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.scoring import default_lam, duality_gap
+from unmar.datasets import make_exact_low_rank, make_low_rank
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+
+@pytest.fixture
+def readings(unmar_cli):
+    """A Parquet file with labels, a column to leave out and a gap marker."""
+    values = np.exp(make_low_rank(3000, 30, 3, missing=0.03, bad_rows=0.01).data / 5)
+    frame = pd.DataFrame(np.nan_to_num(values, nan=-999)).add_prefix("s")
+    frame.insert(0, "time", pd.date_range("2024", periods=3000, freq="h"))
+    frame["site"], frame["batch"] = "=north", np.arange(3000) % 7
+    frame.to_parquet("in.parquet", row_group_size=700)
+    return ("in.parquet", "--exclude", "batch", "--missing", "-999", "--log")
+
+
+def summary(folder):
+    return json.loads(Path(folder, "summary.json").read_text())
+
+
+def test_a_parquet_file_in_blocks_gives_what_it_gives_whole(unmar_cli, readings):
+    assert unmar_cli("decompose", *readings, "-o", "whole")[0] == 0
+    status, printed = unmar_cli("decompose", *readings, "-o", "blocks", "--memory", "3MB")
+    assert (status, "in blocks" in printed) == (0, True)
+    assert summary("blocks")["finding"] == summary("whole")["finding"]
+    for name in "cleaned", "low_rank", "sparse":
+        whole = pd.read_csv(f"whole/{name}.csv", parse_dates=["time"]).replace("'=north", "=north")
+        blocks = pd.read_parquet(f"blocks/{name}.parquet")
+        pd.testing.assert_frame_equal(blocks, whole[blocks.columns], check_dtype=False, atol=1e-5)
+        assert set(blocks) == set(whole)
+    for name in "outliers", "scores", "components":
+        whole, blocks = (pd.read_csv(f"{folder}/{name}.csv") for folder in ("whole", "blocks"))
+        pd.testing.assert_frame_equal(blocks, whole, atol=0.011)
+
+    for folder, flags in ("a", ()), ("b", ("--memory", "3MB")):
+        assert unmar_cli("apply", "blocks/model.json", "in.parquet", "-o", folder, *flags)[0] == 0
+    assert summary("a")["finding"] == summary("b")["finding"]
+
+
+def test_only_the_worst_cells_are_listed_beyond_a_limit(unmar_cli, readings, monkeypatch):
+    monkeypatch.setattr("unmar._cli.large._LISTED_CELLS", 50)
+    for folder, flags in ("whole", ()), ("blocks", ("--memory", "3MB")):
+        unmar_cli("decompose", *readings, "-o", folder, *flags)
+    whole, blocks = (pd.read_csv(f"{folder}/outliers.csv") for folder in ("whole", "blocks"))
+    pd.testing.assert_frame_equal(blocks, whole.head(50), atol=0.011)
+    assert "the worst 50" in Path("blocks/report.html").read_text()
+
+
+@pytest.mark.parametrize("flags", [(), ("--memory", "3MB"), ("--memory", "3MB", "--transpose")])
+def test_scheduler_flag_solves_on_the_cluster(unmar_cli, scheduler, flags):
+    X = make_exact_low_rank(600, 100, 3).data
+    np.save("X.npy", X)
+    status, _ = unmar_cli("decompose", "X.npy", "--exact", "--scheduler", scheduler, *flags)
+    X = X.T if "--transpose" in flags else X
+    L, Y = (np.load(f"unmar-results/{name}.npy") for name in ("low_rank", "dual"))
+    assert status == 0
+    assert duality_gap(X, L, Y, default_lam(X)) < 1e-6
+
+
+def test_workers_read_their_own_rows_of_a_parquet_file(unmar_cli, readings, scheduler):
+    unmar_cli("decompose", *readings, "-o", "here")
+    unmar_cli("decompose", *readings, "-o", "there", "--memory", "3MB", "--scheduler", scheduler)
+    assert summary("there")["finding"] == summary("here")["finding"]
+
+
+def test_device_flag_solves_on_the_gpu_or_says_what_is_missing(unmar_cli, readings):
+    status, printed = unmar_cli("decompose", *readings, "-o", "gpu", "--device", "cuda")
+    if not pytest.importorskip("torch").cuda.is_available():
+        assert (status, "needs an NVIDIA GPU" in printed) == (1, True)
+        return
+    unmar_cli("decompose", *readings, "-o", "cpu")
+    assert summary("gpu")["finding"] == summary("cpu")["finding"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "way_out"),
+    [
+        (("--memory", "3MB", "--period", "1d"), "raise --memory"),
+        (("--memory", "much"), "such as"),
+        (("--scheduler", "nonsense://"), "check the address"),
+        (("--scheduler", "x", "--device", "cuda"), "pass one"),
+        (("--checkpoint", "in.parquet"), "is a file"),
+    ],
+)
+def test_flags_that_cannot_work_are_explained(unmar_cli, readings, flags, way_out):
+    status, printed = unmar_cli("decompose", *readings, *flags)
+    assert (status, way_out in printed) == (1, True)
