@@ -11,20 +11,20 @@ from benchmarks.common import data_file, header, peak_bytes, row, timed, vtest_m
 from unmar.datasets import make_exact_low_rank
 
 
-def pyrpca(X):
-    return rpca_pcp_ialm(X, scoring.default_lam(X), verbose=False)[0]
+def pyrpca(X, max_iter=1000):
+    return rpca_pcp_ialm(X, scoring.default_lam(X), max_iter=max_iter, verbose=False)[0]
 
 
-def skpcp(X):
+def skpcp(X, max_iter=1000):
     from skpcp import PCP
 
-    return PCP(alpha=scoring.default_lam(X), max_iter=1000).fit(X).low_rank_
+    return PCP(alpha=scoring.default_lam(X), max_iter=max_iter).fit(X).low_rank_
 
 
-def sporco(X):
+def sporco(X, max_iter=1000):
     from sporco.admm.rpca import RobustPCA
 
-    options = RobustPCA.Options({"Verbose": False, "MaxMainIter": 1000, "RelStopTol": 1e-6})
+    options = RobustPCA.Options({"Verbose": False, "MaxMainIter": max_iter, "RelStopTol": 1e-6})
     return RobustPCA(X, scoring.default_lam(X), options).solve()[0]
 
 
@@ -84,6 +84,35 @@ def tables():
         row(name, scoring.relative_error(pyrpca(X), L), result.convergence.n_iter, seconds, gap)
 
 
+def scs(X, eps):
+    """L and a feasible Y, from cvxpy with SCS."""
+    import cvxpy as cp
+
+    L, S, lam = cp.Variable(X.shape), cp.Variable(X.shape), scoring.default_lam(X)
+    split = L + S == X
+    program = cp.Problem(cp.Minimize(cp.normNuc(L) + lam * cp.sum(cp.abs(S))), [split])
+    program.solve(solver="SCS", eps=eps, max_iters=10**6)
+    Y = np.clip(-split.dual_value, -lam, lam)
+    return L.value, Y / max(np.linalg.norm(Y, 2), 1)
+
+
+def against_scs():
+    """SCS is timed only on the first tolerance, of ever tighter ones, that gives the gap."""
+    from sklearn import datasets
+
+    header("Table", "SCS (s)", "Its gap", "unmar (s)", "Our gap", "Speed-up")
+    for name, rows in ("wine", 60), ("wine", 178), ("digits", 100), ("breast_cancer", 100):
+        X = getattr(datasets, f"load_{name}")().data[:rows]
+        lam = scoring.default_lam(X)
+        for eps in 1e-6, 3e-7, 1e-7, 3e-8, 1e-8:
+            answer, their_seconds = timed(lambda X=X, eps=eps: scs(X, eps))
+            if (their_gap := scoring.duality_gap(X, *answer, lam)) <= 1e-6:
+                break
+        (L, result), seconds = timed(lambda X=X: ours(X), 3)
+        gap = scoring.duality_gap(X, L, result.dual, lam)
+        row(f"{name}, {rows} rows", their_seconds, their_gap, seconds, gap, their_seconds / seconds)
+
+
 def tall():
     header("Rows (400 columns, rank 5)", "Time (s)", "Iterations", "Extra memory / input")
     for rows in 20_000, 200_000:
@@ -97,4 +126,5 @@ def main():
     planted()
     video()
     tables()
+    against_scs()
     tall()

@@ -7,8 +7,7 @@ from benchmarks.scoring import relative_error
 from tests.backends import cupy_arrays, tensors
 from unmar._linalg.arrays import to_numpy
 from unmar._linalg.cuda import can_launch
-from unmar._lowrank.model import Limits
-from unmar._lowrank.rules import Program, PursuitStep, TrimmedStep
+from unmar._lowrank.kernel_check import compare_fused_rules
 from unmar.datasets import make_exact_low_rank, make_low_rank
 
 torch = pytest.importorskip("torch")
@@ -28,23 +27,18 @@ def device(request):
 @pytest.mark.parametrize("types", ["dd", "df", "ff", "fd"])
 @pytest.mark.parametrize("shape", [(1, 1), (37, 5), (3, 700), (1300, 333)])
 def test_gpu_kernels_match_the_portable_rules(to_gpu, types, shape):
-    rng = np.random.default_rng(shape[0])
-    x, z, low = 2 * rng.standard_normal((3, *shape))
-    x[rng.random(shape) < 0.1] = np.nan
-    x[rng.random(shape) < 0.05] = 1e9
-    x, z, low = np.asfortranarray(x, types[0]), z.astype(types[1]), low.astype(types[1])
-    centre, scale = rng.uniform(0.5, 2, (2, shape[1]))
-    tolerance = 1e4 * float(np.finfo(types[1]).eps)
-    for rule in (
-        lambda fused: PursuitStep(Program(0.8, 0.3, 0.0, 100.0, fused), 0.5, 0.7, 1.5),
-        lambda fused: PursuitStep(Program(0.8, 0.3, 0.7, 100.0, fused), 0.5, 0.7),
-        lambda fused: TrimmedStep(centre, scale, Limits(), fused),
-    ):
-        here, there = z.copy(), to_gpu(z)
-        assert can_launch(there)
-        sums = rule(True).apply(to_gpu(x), there, to_gpu(low))
-        assert sums == pytest.approx(rule(False).apply(x, here, low), tolerance, tolerance)
-        np.testing.assert_allclose(to_numpy(there), here, atol=tolerance)
+    assert can_launch(to_gpu(np.ones(1)))
+    compare_fused_rules(to_gpu, shape, types)
+
+
+def test_kernels_that_fail_on_a_gpu_give_way_to_the_portable_rules(monkeypatch):
+    monkeypatch.setattr("unmar._lowrank.rules.can_launch", torch.is_tensor)
+    monkeypatch.setattr("unmar._lowrank.gpu_kernels.launch", lambda *args: None)
+    monkeypatch.setattr("unmar._lowrank.kernel_check._TRIED_GPUS", {})
+    problem = make_exact_low_rank(600, 400, 3)
+    with pytest.warns(UserWarning, match="slower path"):
+        low = unmar.pcp(torch.as_tensor(problem.data)).low_rank
+    assert relative_error(low, problem.low_rank) < 1e-5
 
 
 @pytest.mark.parametrize("call", [unmar.pcp, unmar.decompose])

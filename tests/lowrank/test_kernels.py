@@ -1,33 +1,103 @@
+import ctypes
+import shutil
+import subprocess
+from functools import cache
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from unmar._blocks.protocol import Room
-from unmar._lowrank.model import Limits
+from unmar._linalg.cuda import c_arguments
+from unmar._lowrank import gpu_kernels
+from unmar._lowrank.kernel_check import compare_fused_rules
 from unmar._lowrank.norm import norm_bound
-from unmar._lowrank.rules import Program, PursuitStep, TrimmedStep
+
+SHAPES = st.tuples(st.integers(1, 40), st.integers(1, 40))
+TYPES = st.sampled_from(["dd", "df", "ff", "fd"])
 
 
-@given(
-    st.integers(0, 10**6),
-    st.sampled_from([0.0, 0.7]),
-    st.sampled_from([1.0, 1.5]),
-    st.sampled_from([np.float32, np.float64]),
-)
-def test_fused_pursuit_step_matches_the_portable_one(seed, noise, relax, dtype):
-    rng = np.random.default_rng(seed)
-    x, z, low = rng.standard_normal((3, *rng.integers(1, 40, 2)))
-    x[rng.random(x.shape) < 0.1] = np.nan
-    x[rng.random(x.shape) < 0.05] = 1e9
-    answers = []
-    for fused in False, True:
-        step = PursuitStep(Program(0.8, 0.3, noise, 100.0, fused), 0.5, 0.7, relax)
-        state = z.astype(dtype)
-        answers.append((step.apply(x, state, low.astype(dtype)), state))
-    tolerance = 1e3 * float(np.finfo(dtype).eps)
-    np.testing.assert_allclose(answers[0][1], answers[1][1], atol=tolerance)
-    assert answers[0][0] == pytest.approx(answers[1][0], rel=tolerance, abs=tolerance)
+@given(SHAPES, TYPES, st.integers(0, 10**6))
+def test_numba_kernels_match_the_portable_rules(shape, types, seed):
+    compare_fused_rules(np.asarray, shape, types, seed)
+
+
+@pytest.mark.parametrize("types", ["dd", "df"])
+def test_cuda_source_matches_the_portable_rules_when_run_on_the_cpu(types, cuda_on_cpu):
+    torch = pytest.importorskip("torch")
+    for shape in (1, 1), (37, 5), (3, 300):
+        compare_fused_rules(torch.as_tensor, shape, types)
+    assert {"pursuit_step", "row_weights", "trimmed_step"} == set(cuda_on_cpu)
+
+
+# Each warp runs as 32 threads that exchange values at a barrier.
+WARPS = """
+#include <barrier>
+#include <math.h>
+#include <thread>
+#include <vector>
+#define __device__
+#define __global__
+thread_local struct { unsigned x; } blockIdx, threadIdx, blockDim, gridDim;
+std::barrier<> together(32);
+double shared[32];
+template <typename T> T __shfl_xor_sync(unsigned, T value, int mask) {
+    shared[threadIdx.x % 32] = value;
+    together.arrive_and_wait();
+    value = shared[threadIdx.x % 32 ^ mask];
+    together.arrive_and_wait();
+    return value;
+}
+extern "C" void run(void (*call)(), unsigned groups, unsigned size) {
+    for (unsigned first = 0; first < groups * size; first += 32) {
+        std::vector<std::jthread> warp;
+        for (unsigned i = first; i < first + 32; ++i) warp.emplace_back([=] {
+            blockIdx.x = i / size, threadIdx.x = i % size, blockDim.x = size, gridDim.x = groups;
+            call();
+        });
+    }
+}
+"""
+
+
+@pytest.fixture
+def cuda_on_cpu(tmp_path, monkeypatch):
+    """Compile the GPU kernels with g++, launch them on CPU tensors, and list the launches."""
+    compiler, launched = shutil.which("g++") or pytest.skip("no g++"), []
+
+    @cache
+    def build(source):
+        path = tmp_path / f"kernels-{len(launched)}.so"
+        command = [compiler, "-std=c++20", "-shared", "-fPIC", "-xc++", "-", "-o", path]
+        subprocess.run(command, input=WARPS + source, text=True, check=True)
+        return ctypes.CDLL(path)
+
+    def launch(source, name, groups, arguments):
+        module = build(source)
+        given = [kind(value) for value, kind in zip(*c_arguments(arguments), strict=True)]
+        module.run(ctypes.CFUNCTYPE(None)(lambda: getattr(module, name)(*given)), groups, 64)
+        launched.append(name)
+
+    monkeypatch.setattr(gpu_kernels, "launch", launch)
+    monkeypatch.setattr(gpu_kernels, "THREADS", 64)
+    monkeypatch.setattr(gpu_kernels, "_MOST_GROUPS", 2)
+    monkeypatch.setattr("unmar._lowrank.rules.can_launch", lambda array: True)
+    monkeypatch.setattr("unmar._lowrank.kernel_check.passes_on_gpu", lambda array: True)
+    return launched
+
+
+class Products:
+    def __init__(self, Y):
+        self.Y, self.whole, self.shape = Y, Y.T @ Y, Y.shape
+
+    def gram(self, columns, precision, vectors):
+        image = None if vectors is None else vectors.T @ self.whole
+        return self.whole[columns.start :, columns].astype(precision), image
+
+    def group_grams(self, groups, vectors):
+        rest = (self.Y - self.Y @ vectors @ vectors.T).astype(np.float32)
+        return [rest[:, group].T @ rest[:, group] for group in groups], vectors.T @ self.whole
 
 
 @given(
@@ -41,29 +111,9 @@ def test_norm_is_bounded_from_above_with_the_gram_matrix_whole_or_in_panels(seed
     left, right = (np.linalg.qr(rng.standard_normal((rows, 20)))[0] for rows in (50, 260))
     Y = (left * np.r_[np.ones(3), rest * np.linspace(1, 0, 17)]) @ right.T
     Y += tilt * rng.standard_normal(Y.shape) / 40
-    whole = Y.T @ Y
-
-    def gram(columns, precision, vectors):
-        image = None if vectors is None else vectors.T @ whole
-        return whole[columns.start :, columns].astype(precision), image
-
-    bound, truth = norm_bound(gram, right[:, :3], Room(0, room)), np.linalg.norm(Y, 2)
+    energy = np.sum(Y * Y) * (seed % 3) / 2  # a guess that is too low must do no harm
+    bound = norm_bound(Products(Y), right[:, :3], Room(0, room), energy)
+    truth = np.linalg.norm(Y, 2)
     assert truth - 1e-14 <= bound <= 1.5 * truth
     if rest < 0.99 and tilt == 1e-7:
         assert bound == pytest.approx(truth, abs=1e-10)
-
-
-@given(st.integers(0, 10**6), st.sampled_from([np.float32, np.float64]))
-def test_fused_trimmed_step_matches_the_portable_one(seed, dtype):
-    rng = np.random.default_rng(seed)
-    x, low = 2 * rng.standard_normal((2, *rng.integers(1, 40, 2)))
-    x[rng.random(x.shape) < 0.1] = np.nan
-    x[rng.random(x.shape) < 0.05] = 1e300
-    centre, scale = rng.uniform(0.5, 2, (2, x.shape[1]))
-    states = np.empty((2, *x.shape), dtype)
-    sums = [
-        TrimmedStep(centre, scale, Limits(), fused).apply(x, state, low.astype(dtype))
-        for fused, state in zip((False, True), states, strict=True)
-    ]
-    for pair in sums, states:
-        np.testing.assert_allclose(*pair, atol=1e4 * np.finfo(dtype).eps)

@@ -1,6 +1,7 @@
 """The few array operations that differ between NumPy and other array libraries."""
 
 import sys
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -10,6 +11,7 @@ import scipy.special
 Array = Any
 """An array of any library that follows the array API standard."""
 
+_NUMPY = (np.ndarray, np.generic)
 _TYPES = {"torch": "Tensor", "cupy": "ndarray", "dask.array": "Array"}
 _SPECIAL = {"torch": "torch.special", "cupy": "cupyx.scipy.special"}
 
@@ -24,7 +26,7 @@ def library(array: Any) -> str | None:
 
 def namespace(array: Array) -> Any:
     """The functions of the library that an array belongs to."""
-    if isinstance(array, np.ndarray | np.generic):
+    if isinstance(array, _NUMPY):
         return np
     from array_api_compat import array_namespace
 
@@ -33,7 +35,16 @@ def namespace(array: Array) -> Any:
 
 def type_name(array: Array) -> str:
     """The name of an array's type, as in "float32"."""
-    return str(array.dtype).rpartition(".")[2]
+    return (
+        _name_of(array.dtype)
+        if isinstance(array, np.ndarray)
+        else _name_of.__wrapped__(array.dtype)
+    )
+
+
+@cache
+def _name_of(dtype: Any) -> str:
+    return str(dtype).rpartition(".")[2]
 
 
 def on_gpu(array: Array) -> bool:
@@ -55,6 +66,8 @@ def to_numpy(array: Array) -> np.ndarray:
 
 def cast(array: Array, dtype: str) -> Array:
     """Give an array the named type, without a copy if it has it already."""
+    if isinstance(array, np.ndarray):
+        return array.astype(dtype, copy=False)
     xp = namespace(array)
     return xp.astype(array, getattr(xp, dtype), copy=False)
 
@@ -62,7 +75,8 @@ def cast(array: Array, dtype: str) -> Array:
 def like(array: Array, other: Array, dtype: str | None = None) -> Array:
     """Put an array where `other` lives, in its type unless one is named."""
     if isinstance(other, np.ndarray):
-        return np.ascontiguousarray(to_numpy(array), dtype or other.dtype)
+        here = array if isinstance(array, np.ndarray) else to_numpy(array)
+        return np.ascontiguousarray(here, dtype or other.dtype)
     xp = namespace(other)
     wanted = other.dtype if dtype is None else getattr(xp, dtype)
     if isinstance(array, np.ndarray):
@@ -95,6 +109,8 @@ def masked(array: Array, mask: Array) -> Array:
 
 def inner(first: Array, second: Array) -> float:
     """The sum of the products of matching cells."""
+    if isinstance(first, np.ndarray):
+        return float(first.ravel().dot(second.ravel()))
     xp = namespace(first)
     return float(xp.reshape(first, (-1,)) @ xp.reshape(second, (-1,)))
 

@@ -36,15 +36,21 @@ def launch(source: str, name: str, groups: int, arguments: Sequence[Any]) -> Non
     import torch
 
     driver, device = _bindings()[0], arguments[0].device
-    kinds = {int: ctypes.c_longlong, float: ctypes.c_double}
-    types = tuple(kinds.get(type(item), ctypes.c_void_p) for item in arguments)
-    values = tuple(item if type(item) in kinds else item.data_ptr() for item in arguments)
     with torch.cuda.device(device):
         stream = torch.cuda.current_stream(device)
         stream.query()  # makes the device's context current in this thread
         kernel = _torch_kernel(source, name, device.index)
         sizes = (groups, 1, 1, THREADS, 1, 1)
-        _checked(driver.cuLaunchKernel(kernel, *sizes, 0, stream.cuda_stream, (values, types), 0))
+        _checked(
+            driver.cuLaunchKernel(kernel, *sizes, 0, stream.cuda_stream, c_arguments(arguments), 0)
+        )
+
+
+def c_arguments(arguments: Sequence[Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The values of numbers and tensors as a kernel takes them, and their C types."""
+    kinds = {int: ctypes.c_longlong, float: ctypes.c_double}
+    values = tuple(item if type(item) in kinds else item.data_ptr() for item in arguments)
+    return values, tuple(kinds.get(type(item), ctypes.c_void_p) for item in arguments)
 
 
 @cache
@@ -78,16 +84,22 @@ def _torch_kernel(source: str, name: str, device: int) -> Any:
 def _torch_module(source: str, device: int) -> Any:
     import torch
 
-    driver, nvrtc = _bindings()
-    target = "--gpu-architecture=sm_{}{}".format(*torch.cuda.get_device_capability(device))
+    binary = compiled(source, "sm_{}{}".format(*torch.cuda.get_device_capability(device)))
+    return _checked(_bindings()[0].cuModuleLoadData(binary))
+
+
+def compiled(source: str, architecture: str) -> bytes:
+    """Machine code for one kind of GPU."""
+    from cuda.bindings import nvrtc
+
     program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"unmar.cu", 0, [], []))
     try:
-        _checked(nvrtc.nvrtcCompileProgram(program, 1, [target.encode()]))
+        _checked(nvrtc.nvrtcCompileProgram(program, 1, [f"-arch={architecture}".encode()]))
         binary = bytearray(_checked(nvrtc.nvrtcGetCUBINSize(program)))
         _checked(nvrtc.nvrtcGetCUBIN(program, binary))
     finally:
         nvrtc.nvrtcDestroyProgram(program)
-    return _checked(driver.cuModuleLoadData(bytes(binary)))
+    return bytes(binary)
 
 
 def _checked(answer: tuple[Any, ...]) -> Any:

@@ -1,10 +1,15 @@
 """Factorisations of small matrices, and of thin ones wherever they live."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 import scipy.linalg
 
 from unmar._linalg.arrays import Array, library, like, namespace, to_numpy
+from unmar._linalg.threads import parallel_blas
 
+_PARALLEL_FLOPS = 1e10
+"""Below this, the time that BLAS's threads go on spinning afterwards outweighs the gain."""
 _HOST_SIZE = 256
 """Up to this size the host's eigensolver is as quick as a GPU's."""
 
@@ -28,26 +33,44 @@ def whitener(gram: np.ndarray, eps: float) -> np.ndarray:
 
 def gram_svd(gram: Array) -> tuple[np.ndarray, Array]:
     """The nonzero singular values of A, largest first, and its right vectors, given A' A."""
-    near = to_numpy(gram) if gram.shape[0] <= _HOST_SIZE else gram
-    xp = namespace(near)
-    squares, vectors = xp.linalg.eigh(near)
-    squares = to_numpy(squares)[::-1]
-    count = int(np.count_nonzero(squares > 4e-16 * squares.max(initial=0.0)))
-    return np.sqrt(squares[:count]), like(xp.flip(vectors, axis=1)[:, :count], gram)
+    if isinstance(gram, np.ndarray) or gram.shape[0] <= _HOST_SIZE:
+        squares, vectors = _host_eigh(to_numpy(gram), vectors=True)
+        vectors = vectors[:, ::-1]
+    else:
+        squares, vectors = namespace(gram).linalg.eigh(gram)
+        squares, vectors = to_numpy(squares), namespace(gram).flip(vectors, axis=1)
+    count = int(np.count_nonzero(squares > 4e-16 * max(squares[-1], 0.0))) if len(squares) else 0
+    return np.sqrt(squares[::-1][:count]), like(vectors[:, :count], gram)
 
 
 def eigenvalues(symmetric: Array) -> np.ndarray:
     """In ascending order."""
-    near = to_numpy(symmetric) if symmetric.shape[0] <= _HOST_SIZE else symmetric
-    return to_numpy(namespace(near).linalg.eigvalsh(near))
+    if isinstance(symmetric, np.ndarray) or symmetric.shape[0] <= _HOST_SIZE:
+        return _host_eigh(to_numpy(symmetric), vectors=False)[0]
+    return to_numpy(namespace(symmetric).linalg.eigvalsh(symmetric))
+
+
+def _host_eigh(symmetric: np.ndarray, vectors: bool) -> tuple[np.ndarray, np.ndarray]:
+    """LAPACK itself where NumPy's wrapper would take as long as the work."""
+    if 0 < len(symmetric) <= 32 and symmetric.dtype == np.float64:
+        values, found, failed = scipy.linalg.lapack.dsyev(symmetric, vectors, lower=True)
+        if not failed:
+            return values, found
+    with _threads_for(10 * len(symmetric) ** 3):
+        return np.linalg.eigh(symmetric) if vectors else (np.linalg.eigvalsh(symmetric), symmetric)
+
+
+def _threads_for(flops: float) -> AbstractContextManager[None]:
+    return parallel_blas() if flops >= _PARALLEL_FLOPS else nullcontext()
 
 
 def cholesky(symmetric: Array) -> Array | None:
     """The lower factor, or None unless the matrix is positive definite. May overwrite it."""
     if isinstance(symmetric, np.ndarray):
         (factorise,) = scipy.linalg.get_lapack_funcs(["potrf"], [symmetric])
-        upper, failed = factorise(symmetric.T, lower=False, overwrite_a=True)
-        return None if failed or not np.isfinite(upper.diagonal()).all() else upper.T
+        with _threads_for(len(symmetric) ** 3 / 3):
+            lower, failed = factorise(symmetric.T, lower=True, overwrite_a=True)
+        return None if failed or not np.isfinite(lower.diagonal()).all() else lower
     xp = namespace(symmetric)
     refusal = xp.linalg.LinAlgError if library(symmetric) == "torch" else np.linalg.LinAlgError
     try:

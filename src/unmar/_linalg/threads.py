@@ -36,7 +36,7 @@ class _BlasHold:
 
                     self._blas = ThreadpoolController().select(user_api="blas")
                 allowed = [library.num_threads for library in self._blas.lib_controllers]
-                self._threads = min([usable_cores(), *allowed])
+                self._threads = min([_usable_cores(), *allowed])
                 self._limiter = self._blas.limit(limits=1)
             self._holders += 1
             return self._threads
@@ -47,13 +47,19 @@ class _BlasHold:
             if self._holders == 0:
                 self._release()
 
+    def lend(self, threads: int | None = None) -> None:
+        """Give BLAS its threads back, or take them again, if a single solver holds it."""
+        with self._lock:
+            if self._limiter is not None and (threads == 1 or self._holders == 1):
+                self._blas.limit(limits=threads or self._threads)
+
     def _release(self) -> None:
         if self._limiter is not None:
             self._limiter.restore_original_limits()
             self._limiter = None
 
 
-def usable_cores() -> int:
+def _usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -75,3 +81,13 @@ def serial_blas() -> Iterator[int]:
         yield threads
     finally:
         _HOLD.leave()
+
+
+@contextmanager
+def parallel_blas() -> Iterator[None]:
+    """Let one large factorisation use the threads that our own pool leaves idle meanwhile."""
+    _HOLD.lend()
+    try:
+        yield
+    finally:
+        _HOLD.lend(1)

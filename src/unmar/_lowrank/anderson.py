@@ -9,8 +9,9 @@ from unmar._linalg.arrays import Array, cast, like, namespace, to_numpy
 from unmar._lowrank.spectrum import Factors
 from unmar._lowrank.sweep import Plan, Rule, sweep
 
-_DEEPEST = 20
-_SHALLOWEST = 4
+_DEEPEST, _USUAL, _SHALLOWEST = 40, 20, 4
+_CACHED_CELLS = 2**21
+"""A history of this size costs little to mix."""
 _SETBACK = 4.0
 _RIDGE = 1e-6
 
@@ -20,15 +21,13 @@ class Anderson:
 
     def __init__(self, blocks: Blocks) -> None:
         self._blocks = blocks
-        depth = min(_DEEPEST, blocks.room.history // (16 * blocks.shape[0] * blocks.shape[1]))
-        self._depth = depth if depth >= _SHALLOWEST else 0
+        cells = blocks.shape[0] * blocks.shape[1]
+        wanted = min(max(_CACHED_CELLS // cells, _USUAL), _DEEPEST)
+        depth = min(wanted, blocks.room.history // (16 * cells))
+        self.depth = depth if depth >= _SHALLOWEST else 0
+        """How many iterates are mixed, or 0 if too few would fit in memory."""
         self._inner = np.zeros((depth, depth))
         self._count = 0
-
-    @property
-    def available(self) -> bool:
-        """Whether the history fits in the spare memory."""
-        return self._depth > 0
 
     @property
     def is_fresh(self) -> bool:
@@ -42,7 +41,7 @@ class Anderson:
     def advance(self, factors: Factors, rule: Rule, plan: Plan, extrapolate: bool) -> Sums:
         """Take one step, check the last extrapolation by it, and extrapolate again."""
         slot = self._count
-        sums = self._blocks.sweep(_record, factors, rule, slot, self._depth)
+        sums = self._blocks.sweep(_record, factors, rule, slot, self.depth)
         inner = self._inner
         inner[slot, : slot + 1] = inner[: slot + 1, slot] = sums.pop("inner")
         weights = np.zeros(slot + 1)
@@ -50,7 +49,7 @@ class Anderson:
             # The last extrapolation lengthened the step: go back to the plain iterate before it.
             weights[slot - 1] = 1
             self.restart()
-        elif extrapolate and slot + 1 < self._depth:
+        elif extrapolate and slot + 1 < self.depth:
             weights = _weights(inner[: slot + 1, : slot + 1])
             self._count += 1
         else:  # no later step of this history could check an extrapolation

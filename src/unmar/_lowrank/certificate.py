@@ -1,5 +1,6 @@
 """The duality gap: a cheap estimate at every iteration, and a proof when it looks closed."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,8 +40,8 @@ def measure(step: PursuitStep, sums: Sums, values: np.ndarray, norm: float) -> G
     relative, strict = (
         max(1 - 1 / norm + lost / total, 0.0) if total > 0 else 0.0 for total in (objective, capped)
     )
-    size = float(np.linalg.norm(values)) or 1.0
-    return Gap(objective, norm, relative, max(strict, relative), np.sqrt(sums["step"]) / size)
+    size = math.sqrt(values @ values) or 1.0
+    return Gap(objective, norm, relative, max(strict, relative), math.sqrt(sums["step"]) / size)
 
 
 def estimate_norm(step: PursuitStep, factors: Factors, sums: Sums, gram_only: bool) -> float:
@@ -58,25 +59,48 @@ def estimate_norm(step: PursuitStep, factors: Factors, sums: Sums, gram_only: bo
     expected = factors.values + 1 / step.mu
     change = (to_numpy(gram[:rank, :rank]) - np.diag(expected**2)) / (expected + expected[:, None])
     # The error oscillates in sign, so a negative end also shows that it has not died down.
-    ends = eigenvalues(like(change, gram))[[0, -1]] * [-0.5, 1.0]
-    return 1 + step.mu * float(ends.max()) / step.relax
+    ends = eigenvalues(like(change, gram))
+    return 1 + step.mu * float(max(-ends[0] / 2, ends[-1])) / step.relax
 
 
-def certify(blocks: Blocks, factors: Factors, step: PursuitStep) -> Gap:
-    """Compute the true gap of the coming iterate in float64, leaving the state as it is."""
-    sums: Sums = {}
+def certify(blocks: Blocks, factors: Factors, step: PursuitStep, energy: float) -> Gap:
+    """Compute the true gap of the coming iterate in float64, leaving the state as it is.
 
-    def gram(columns: slice, precision: str, vectors: Array | None) -> tuple[Array, Array | None]:
-        sums.update(blocks.sweep(_certify_block, factors, step, columns, precision, vectors))
-        image = None if vectors is None else like(sums.pop("image"), factors.right)
-        return like(sums.pop("gram"), factors.right, precision), image
-
-    right = factors.right
-    norm = norm_bound(gram, orthonormal(right), blocks.room)
+    `energy` is a guess at the squared Frobenius norm of Y.
+    """
+    dual, right = _ComingDual(blocks, factors, step), factors.right
+    norm = norm_bound(dual, orthonormal(right), blocks.room, energy)
     # The triangle inequality makes this an upper bound on |L|_*, whatever rounding did to the
     # orthogonality of the factors.
-    lengths = to_numpy(sums["lengths"]) * to_numpy(namespace(right).sum(right * right, axis=0))
-    return measure(step, sums, np.sqrt(lengths), norm)
+    lengths = to_numpy(dual.sums["lengths"]) * to_numpy(namespace(right).sum(right * right, axis=0))
+    return measure(step, dual.sums, np.sqrt(lengths), norm)
+
+
+class _ComingDual:
+    """The products of Y that `norm_bound` asks for. Each pass also leaves the step's `sums`."""
+
+    def __init__(self, blocks: Blocks, factors: Factors, step: PursuitStep) -> None:
+        self._blocks, self._factors, self._step, self.shape = blocks, factors, step, blocks.shape
+        self.sums: Sums = {}
+
+    def gram(self, columns: slice, precision: str, vectors: Array | None) -> tuple[Array, Array]:
+        grams, image = self._sweep(
+            [(slice(columns.start, None), columns)], precision, vectors, False
+        )
+        return grams[0], image
+
+    def group_grams(self, groups: list[slice], vectors: Array) -> tuple[list[Array], Array]:
+        return self._sweep([(group, group) for group in groups], "float32", vectors, True)
+
+    def _sweep(
+        self, pairs: list[tuple[slice, slice]], precision: str, vectors: Array | None, deflate: bool
+    ) -> tuple[list[Array], Array]:
+        home = self._factors.right
+        sums = self.sums = self._blocks.sweep(
+            _certify_block, self._factors, self._step, pairs, precision, vectors, deflate
+        )
+        grams = [like(sums.pop(f"gram {place}"), home, precision) for place in range(len(pairs))]
+        return grams, None if vectors is None else like(sums.pop("image"), home)
 
 
 def coming_iterate(
@@ -96,18 +120,23 @@ def _certify_block(
     block: Block,
     factors: Factors,
     step: PursuitStep,
-    columns: slice,
+    pairs: list[tuple[slice, slice]],
     precision: str,
     vectors: Array | None,
+    deflate: bool,
 ) -> Sums:
     total: Sums = {}
-    for rows in block.tiles(min(block.shape[1], 1024)):
+    for rows in block.tiles(min(block.shape[1] // len(pairs), 1024)):
         left, _, dual, sums = coming_iterate(block, rows, factors, step)
         dual *= step.mu
         sums["lengths"] = namespace(left).sum(left * left, axis=0)
         if vectors is not None:
-            sums["image"] = (dual @ like(vectors, dual)).T @ dual
-        dual = cast(dual[:, columns.start :], precision)
-        sums["gram"] = dual.T @ dual[:, : columns.stop - columns.start]
+            along = dual @ like(vectors, dual)
+            sums["image"] = along.T @ dual
+        dual = cast(dual, precision)
+        if deflate:
+            dual -= cast(along, precision) @ like(vectors, dual).T
+        for place, (first, second) in enumerate(pairs):
+            sums[f"gram {place}"] = dual[:, first].T @ dual[:, second]
         accumulate(total, sums)
     return total

@@ -45,7 +45,7 @@ extern "C" __global__ void pursuit_step(
         sums[3] += size - capped;
         sums[4] += (bound - (r > 0 ? c : -c)) * size + bound * rounding;
         sums[5] += c * fit;
-        sums[6] += c * c;
+        sums[6] += knee > 0 ? c * c : 0;
     }
     for (int k = 0; k < 7; ++k) {
         const double total = warp_sum(sums[k]);

@@ -35,7 +35,7 @@ def pursuit_step(
     zero = real(0)
     sums = np.zeros(7)
     for i in range(x.shape[0]):
-        step = dual = misfit = excess = slack = overlap = energy = zero
+        step = dual = misfit = excess = slack = overlap = energy = rounding = zero
         for j in range(x.shape[1]):
             value, fit = x[i, j], low[i, j]
             seen = value == value
@@ -47,21 +47,22 @@ def pursuit_step(
             z[i, j] = fit + (w + relax * (c - w))
             size = abs(r)
             size = largest if size > largest else size
-            core = knee if size > knee else size
             capped = cap if size > cap else size
-            rounding = core * (curve * core - real(1))
             step += (c - w) * (c - w)
             dual += w * w
-            misfit += capped + rounding
+            misfit += capped
             excess += size - capped
-            slack += (bound - (c if r > zero else -c)) * size + bound * rounding
+            slack += (bound - (c if r > zero else -c)) * size
             overlap += c * fit
-            energy += c * c
+            if knee > zero:
+                core = knee if size > knee else size
+                rounding += core * (curve * core - real(1))
+                energy += c * c
         sums[0] += step
         sums[1] += dual
-        sums[2] += misfit
+        sums[2] += misfit + rounding
         sums[3] += excess
-        sums[4] += slack
+        sums[4] += slack + bound * rounding
         sums[5] += overlap
         sums[6] += energy
     return sums

@@ -24,9 +24,8 @@ _SLOW_FROM_STEPS = 7
 _LONGEST_OPENING = 60
 _RETREAT = 100.0
 _SETTLING = 10
-_TARGETS = (3.0, 30.0, 0.3)
-_HOLD = 22
-_LARGEST_MOVE = 8.0
+_TARGETS = (10.0, 300.0, 0.3)
+_LARGEST_MOVE = 100.0
 _EXTREME = 1e30
 
 
@@ -36,6 +35,8 @@ class Penalty:
 
     value: float
     previous: float
+    first_hold: int
+    """How many iterations mu holds for, while balancing."""
     opening: bool = True
     growth_steps: int = 0
     held: int = 0
@@ -60,7 +61,7 @@ class Penalty:
 
     @property
     def _hold(self) -> int:
-        return _HOLD * (1 + self.moves // 100)
+        return self.first_hold * (1 + self.moves // 100)
 
     def update(self, sums: Sums, values: np.ndarray, saturated: bool) -> None:
         """Choose mu for the next sweep from the sums of the last one."""
@@ -83,7 +84,7 @@ class Penalty:
         self.last = (rank, residual)
         self.fast = rank == last_rank and residual < 0.75 * last_residual
         if self.settled >= _SETTLING or self.held >= _LONGEST_OPENING:
-            self.opening, self.fast, self.held = False, False, _HOLD - 3
+            self.opening, self.fast, self.held = False, False, self.first_hold - 3
             self.value /= _RETREAT ** (self.growth_steps / _MOST_GROWTH_STEPS)
         elif self.growth_steps >= _MOST_GROWTH_STEPS:
             self.settled += 1

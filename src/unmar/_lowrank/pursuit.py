@@ -19,8 +19,9 @@ from unmar._lowrank.sweep import Plan, Rule, sweep
 
 _START_BOUND = 3.0
 """lam / mu at the start, in units of a typical cell."""
-_SINGLE_DOWN_TO = 1e-5
-"""The gap at which float32 iterations hand over to float64."""
+_SINGLE_NEAR, _SINGLE_DOWN_TO, _MOST_NEAR = 1e-5, 2e-6, 4
+"""float32 hands over to float64 at the second gap, or after so many iterations within the first."""
+_SHORTEST_HOLD = 20
 _CHECK_ANYWAY = 100
 """The estimate can miss a closed gap on a degenerate problem."""
 
@@ -44,6 +45,8 @@ class _Position:
     iteration: int = 0
     estimate: float = 1.0
     """Of the gap."""
+    near: int = 0
+    """The iterations in which that was small."""
     next_check: int = 0
     failures: int = 0
     """How often the certificate has contradicted the estimate."""
@@ -56,9 +59,10 @@ class Pursuit:
         self, blocks: Blocks, program: Program, tol: float, rng: np.random.Generator
     ) -> None:
         self._blocks, self._program, self._tol = blocks, program, tol
-        self._penalty = Penalty(program.lam / _START_BOUND, program.lam / _START_BOUND)
         self._tracker = Tracker(blocks.shape, blocks.room, rng)
         self._anderson = Anderson(blocks)
+        first = program.lam / _START_BOUND
+        self._penalty = Penalty(first, first, max(self._anderson.depth, _SHORTEST_HOLD) + 2)
         self._probes = rng.standard_normal((blocks.shape[1], 8))
         self._now = _Position("float32" if program.fused else "float64")
         self._sums: Sums = {}
@@ -75,7 +79,8 @@ class Pursuit:
             last = stopped or now.iteration >= max_iter
             if last or self._certificate_is_due():
                 step = PursuitStep(self._program, self._penalty.previous, self._penalty.value)
-                gap = certify(self._blocks, factors, step)
+                energy = step.mu_old**2 * self._sums.get("dual", math.inf)
+                gap = certify(self._blocks, factors, step, energy)
                 if last or gap.strict <= self._tol:
                     break
                 self._learn_from(gap)
@@ -114,12 +119,14 @@ class Pursuit:
         """Sweep once, and estimate the gap."""
         now, penalty, tracker = self._now, self._penalty, self._tracker
         stay_single = self._blocks.dtype == "float32" and now.failures < 3
-        if not penalty.opening or (now.estimate < _SINGLE_DOWN_TO and not stay_single):
+        now.near += now.estimate < _SINGLE_NEAR
+        spent = now.estimate < _SINGLE_DOWN_TO or now.near > _MOST_NEAR
+        if not penalty.opening or (spent and not stay_single):
             now.precision = "float64"
         bias = 0.5 if now.precision == "float32" else 1.0 if penalty.opening else 2.0
-        tracker.plan(spectrum, factors.rank, 1 / penalty.value, self._accuracy, bias)
+        tracker.plan(spectrum, factors.rank, 1 / penalty.value, self._accuracy, bias, penalty.fast)
         plan = Plan(tracker.basis, now.precision)
-        accelerate = self._anderson.available and not penalty.opening
+        accelerate = self._anderson.depth > 0 and not penalty.opening
         relax = 1.0 if accelerate else penalty.relax
         step = PursuitStep(self._program, penalty.previous, penalty.value, relax)
         rule: Rule = WithMotion(step, self._probes) if penalty.needs_motion else step

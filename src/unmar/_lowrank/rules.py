@@ -11,7 +11,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from unmar._blocks.protocol import Block, Sums
-from unmar._linalg.arrays import Array, cast, clip, inner, like, namespace, to_numpy, type_name
+from unmar._linalg.arrays import (
+    Array,
+    cast,
+    clip,
+    inner,
+    like,
+    namespace,
+    to_numpy,
+    type_name,
+)
 from unmar._linalg.cuda import can_launch
 from unmar._lowrank.model import Limits
 
@@ -25,7 +34,26 @@ def _kernels(state: Array, fused: bool) -> Any:
     """The module with fused rules for this array, or None."""
     if fused and isinstance(state, np.ndarray):
         return import_module("unmar._lowrank.kernels")
-    return import_module("unmar._lowrank.gpu_kernels") if fused and can_launch(state) else None
+    if fused and can_launch(state):
+        from unmar._lowrank import gpu_kernels, kernel_check
+
+        return gpu_kernels if kernel_check.passes_on_gpu(state) else None
+    return None
+
+
+def _scaled_tile(block: Block, rows: slice, state: Array, gain: float) -> tuple[Array, float]:
+    """Some rows of the data, and the gain that they still need.
+
+    On the CPU, float32 iterations read a float32 copy, in the room that the state has yet to take.
+    """
+    if not isinstance(state, np.ndarray) or state.dtype.itemsize >= np.dtype(block.dtype).itemsize:
+        return block.read(rows), gain
+    if "single" not in block.state:
+        single = block.state["single"] = block.allocate(block.shape, "float32")
+        with np.errstate(over="ignore"):
+            for tile in block.tiles():
+                np.multiply(block.read(tile), gain, out=single[tile], casting="same_kind")
+    return block.state["single"][rows, :], 1.0
 
 
 @dataclass(frozen=True)
@@ -51,11 +79,11 @@ class PursuitStart:
     bound: float
 
     def __call__(self, block: Block, rows: slice, state: Array, low: None) -> Sums:
-        x = block.read(rows)
+        x, gain = _scaled_tile(block, rows, state, self.gain)
         xp = namespace(x)
-        limit = min(self.bound / self.gain, float(xp.finfo(x.dtype).max))
+        limit = min(self.bound / gain, float(xp.finfo(x.dtype).max))
         clipped = clip(x, -limit, limit)
-        clipped *= self.gain
+        clipped *= gain
         gaps = xp.isnan(clipped)
         if xp.any(gaps):
             clipped = xp.where(gaps, 0.0, clipped)
@@ -84,11 +112,13 @@ class PursuitStep:
         return self.program.lam / self.mu
 
     def __call__(self, block: Block, rows: slice, state: Array, low: Array) -> Sums:
-        return self.apply(block.read(rows), state, low)
+        x, gain = _scaled_tile(block, rows, state, self.program.gain)
+        return self.apply(x, state, low, gain)
 
-    def apply(self, x: Array, state: Array, low: Array) -> Sums:
+    def apply(self, x: Array, state: Array, low: Array, gain: float | None = None) -> Sums:
         """Update `state` and return the sums from which the duality gap follows."""
         program = self.program
+        gain = program.gain if gain is None else gain
         knee = program.noise * program.lam
         numbers = (
             self.mu_old / self.mu,
@@ -102,10 +132,11 @@ class PursuitStep:
         )
         if kernels := _kernels(state, program.fused):
             typed = np.array(numbers, type_name(state))
-            sums = kernels.pursuit_step(x, state, low, program.gain, typed)
+            wider = np.promote_types(type_name(x), typed.dtype).type
+            sums = kernels.pursuit_step(x, state, low, wider(gain), typed)
         else:
             with np.errstate(over="ignore"):
-                sums = _pursuit_step(x, state, low, program.gain, numbers)
+                sums = _pursuit_step(x, state, low, gain, numbers)
         return dict(zip(_NAMES, map(float, sums), strict=True))
 
 
@@ -131,14 +162,15 @@ def _pursuit_step(
     if float(xp.max(size)) > cap:
         size, capped = clip(size, None, largest), clip(size, None, min(cap, largest))
         excess = float(xp.sum(size - capped))
-    rounding = 0.0
+    rounding = energy = 0.0
     if knee:
+        energy = inner(c, c)
         core = clip(size, None, knee)
         rounding = inner(core, curve * core - 1)
     # Written so that a cell whose dual sits on the box adds exactly zero, however large it is.
     slack = inner(bound - xp.sign(r) * c, size) + bound * rounding
     misfit = float(xp.sum(capped)) + rounding
-    return inner(step, step), inner(w, w), misfit, excess, slack, inner(c, low), inner(c, c)
+    return inner(step, step), inner(w, w), misfit, excess, slack, inner(c, low), energy
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ def compact(blocks: Blocks, outcome: Outcome, found: Survey) -> Solution:
 
 def _compact_block(block: Block, outcome: Outcome, dense: bool) -> Sums:
     step, gain = outcome.step, outcome.step.program.gain
-    block.drop("steps", "iterates")
+    block.keep_only("Z", "P")
     reusable = type_name(block.state["Z"]) == block.dtype
     both = block.edit("Z") if reusable else block.allocate(block.shape, block.dtype)
     xp, knee = namespace(both), step.program.noise * step.program.lam / gain
@@ -84,9 +84,11 @@ def _compact_block(block: Block, outcome: Outcome, dense: bool) -> Sums:
         if dense:
             block.store("S", rows, xp.where(xp.isnan(rest), 0.0, rest), block.dtype)
         on_edge = xp.abs(dual) >= step.bound * (1 - 1e-9)
-        sign = xp.sign(dual[on_edge])
+        places = xp.nonzero(xp.reshape(on_edge, (-1,)))[0]
+        sign, beyond = (xp.take(xp.reshape(part, (-1,)), places) for part in (dual, rest))
+        sign = xp.sign(sign)
         dual /= gain
-        dual[on_edge] = sign * (step.bound / gain + clip(sign * rest[on_edge] - knee, 0.0))
+        dual[on_edge] = sign * (step.bound / gain + clip(sign * beyond - knee, 0.0))
         both[rows, :] = cast(dual, block.dtype)
     block.keep_only("left", "S")
     block.state["T"] = both

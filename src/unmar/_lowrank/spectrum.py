@@ -20,6 +20,8 @@ from unmar._blocks.protocol import Room, Sums
 from unmar._linalg.arrays import Array, like, to_numpy
 from unmar._linalg.factor import extend_basis, gram_svd, thin_svd, whitener
 
+_PADDING, _LEAST_PADDING = 10, 3
+_REGISTER = 8
 _EPS = float(np.finfo(np.float64).eps)
 
 
@@ -63,12 +65,12 @@ class Tracker:
         self._shape, self._room = shape, room
         self._rng = np.random.default_rng(rng.integers(2**63))
         self._rank = 0
-        self.padding = 10
+        self.padding = _PADDING
         self.basis: Array | None = None
         """The Q that the next sweep should use, or None for the Gram strategy."""
         self.saturated = False
         """Whether the last rank filled the basis, so that the true one may be higher."""
-        self._choose(np.empty((shape[1], 0)), 0, 2 * self.padding, gram_is_accurate=True, bias=1.0)
+        self._choose(np.empty((shape[1], 0)), 0, 3 * _REGISTER, gram_is_accurate=True, bias=1.0)
 
     def spectrum(self, sums: Sums, precision: str, accuracy: float) -> Spectrum:
         """Factorise the products of the last sweep."""
@@ -82,18 +84,27 @@ class Tracker:
         return Spectrum(values, right, whiten @ rotation)
 
     def plan(
-        self, spectrum: Spectrum, rank: int, floor: float, accuracy: float, bias: float = 1.0
+        self,
+        spectrum: Spectrum,
+        rank: int,
+        floor: float,
+        accuracy: float,
+        bias: float = 1.0,
+        slim: bool = False,
     ) -> None:
         """Choose the next basis.
 
         Singular values down to `floor` must be resolved to the relative `accuracy`. A `bias`
-        above 1 favours the Gram strategy.
+        above 1 favours the Gram strategy. `slim` keeps fewer spare vectors while the rank holds.
         """
         width = self._shape[1] if self.basis is None else self.basis.shape[1]
         self.saturated = rank >= width - 1 and width < min(self._shape)
         wanted = 2 * width + self.padding if self.saturated else rank + self.padding
         if not self.saturated and rank > self._rank:  # leave room for a rank that is still rising
             wanted += min(rank - self._rank, self.padding)
+        if not self.saturated:  # matrix products are quickest at widths that fill the registers
+            settled = rank == self._rank and self.padding == _PADDING and slim
+            wanted = -(-(rank + _LEAST_PADDING if settled else wanted) // _REGISTER) * _REGISTER
         self._rank = rank
         condition = spectrum.values.max(initial=0.0) / floor
         self._choose(spectrum.right, rank, wanted, condition < np.sqrt(accuracy / _EPS), bias)

@@ -73,6 +73,8 @@ def left_factor(block: Block, factors: Factors, rows: slice) -> Array:
 def _set_precision(block: Block, precision: str) -> None:
     if "Z" not in block.state:
         block.state["Z"] = block.allocate(block.shape, precision)
+    if precision == "float64":
+        block.drop("single")
     for name in "Z", "P":
         if name in block.state and type_name(block.state[name]) != precision:
             block.state[name] = cast(block.state[name], precision)

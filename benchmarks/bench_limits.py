@@ -1,0 +1,120 @@
+"""How near `pcp` is to the machine's limit, what its first call costs, and error against time."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from unittest import mock
+
+import numpy as np
+from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
+
+import unmar
+from benchmarks import bench_pcp, scoring
+from benchmarks.common import header, row, timed
+from unmar._lowrank import sweep
+from unmar.datasets import make_exact_low_rank
+
+FIRST_CALL = """
+import time, numpy
+X = numpy.load("X.npy")
+start = time.perf_counter()
+import unmar
+unmar.pcp(X).low_rank
+print(time.perf_counter() - start)
+"""
+
+
+def product_rates():
+    """This machine's flops per second in a large matrix product, by precision."""
+    matrix = np.random.default_rng(0).standard_normal((2000, 2000))
+    typed = {name: matrix.astype(name) for name in ("float32", "float64")}
+    return {name: 2 * 2000**3 / timed(lambda a=a: a @ a, 7)[1] for name, a in typed.items()}
+
+
+def useful_flops(X):
+    """By precision: the sweeps' three products at the rank itself, with no spare vectors.
+
+    The certificate, the small factorisations and all cell-by-cell work count as overhead.
+    """
+    flops, plain = {"float32": 0, "float64": 0}, sweep._low_rank_tiles
+
+    def counted(source, state, factors, tiles):
+        flops[state.dtype.name] += 0 if factors is None else 6 * state.size * factors.rank
+        return plain(source, state, factors, tiles)
+
+    with threadpool_limits(1), mock.patch.object(sweep, "_low_rank_tiles", counted):
+        unmar.pcp(X)
+    return flops
+
+
+def efficiency():
+    header("Problem", "Useful GFLOP/s", "Product rate, float32", "Share of that rate",
+           "One thread (s)", "Two (s)", "Speed-up")  # fmt: skip
+    for m, n, rank in (2000, 2000, 100), (2000, 2000, 20), (50_000, 400, 5):
+        X = make_exact_low_rank(m, n, rank, random_state=1).data
+        flops, rates, seconds = useful_flops(X), product_rates(), []
+        for threads in 1, 2:
+            with threadpool_limits(threads):
+                seconds.append(timed(lambda X=X: bench_pcp.ours(X), 5)[1])
+        share = sum(flops[name] / rates[name] for name in flops) / seconds[1]
+        row(f"{m} x {n}, rank {rank}", sum(flops.values()) / seconds[1] / 1e9,
+            rates["float32"] / 1e9, f"{share:.0%}", *seconds, seconds[0] / seconds[1])  # fmt: skip
+
+
+def first_call():
+    header("Import and one call (s)", "With no compiled kernels", "In a later process")
+    for m, n, rank in (200, 100, 5), (2000, 2000, 20):
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(f"{folder}/X.npy", make_exact_low_rank(m, n, rank, random_state=1).data)
+            command, clean = [sys.executable, "-c", FIRST_CALL], {"NUMBA_CACHE_DIR": folder}
+            seconds = [
+                float(subprocess.check_output(command, cwd=folder, env=os.environ | clean))
+                for _ in range(2)
+            ]
+        row(f"{m} x {n}, rank {rank}", *seconds)
+
+
+def our_curve(X, truth):
+    """Each point is a whole call that is cut short, with its certificate."""
+    with warnings.catch_warnings(action="ignore", category=unmar.ConvergenceWarning):
+        for steps in range(1, unmar.pcp(X).convergence.n_iter + 1, 2):
+            (L, _), seconds = timed(lambda steps=steps: bench_pcp.ours(X, max_iter=steps), 3)
+            yield seconds, scoring.relative_error(L, truth)
+    (L, _), seconds = timed(lambda: bench_pcp.ours(X), 3)
+    yield seconds, scoring.relative_error(L, truth)
+
+
+def peer_curve(peer, X, truth):
+    """Each point is a run that is cut short, with twice the iterations of the one before."""
+    for steps in 2 ** np.arange(9):
+        with warnings.catch_warnings(action="ignore"):
+            L, seconds = timed(lambda steps=steps: peer(X, int(steps)))
+        yield seconds, (error := scoring.relative_error(L, truth))
+        if error < 3e-5:
+            return
+
+
+def error_against_time(path):
+    problem = make_exact_low_rank(500, 500, 25, random_state=1)
+    X, truth = problem.data, problem.low_rank
+    curves = {"unmar": list(our_curve(X, truth))}
+    for peer in bench_pcp.pyrpca, bench_pcp.skpcp, bench_pcp.sporco:
+        curves[peer.__name__] = list(peer_curve(peer, X, truth))
+    figure = Figure(figsize=(7, 3.8), layout="constrained")
+    ax = figure.subplots()
+    for name, points in curves.items():
+        ax.loglog(*np.transpose(points), "o-", markersize=4, label=name)
+    ax.set(xlabel="seconds", ylabel="relative error in L", title="500 x 500, rank 25, 5% errors")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False)
+    figure.savefig(path, dpi=110)
+    print(f"\nWrote {path}")
+
+
+def main():
+    efficiency()
+    first_call()
+    error_against_time("docs/error-against-time.png")
