@@ -95,6 +95,7 @@ def strict_arrays():
 
 def tensors(device):
     torch = pytest.importorskip("torch")
+    torch.set_num_threads(1)
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("no GPU")
     return lambda X: torch.as_tensor(X, device=device), lambda array: array.device.type == device

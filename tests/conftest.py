@@ -1,12 +1,30 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from benchmarks.common import data_file, two_workers
 from tests.backends import BACKENDS, open_backend
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread_for_each_test_process():
+    """Side by side, the processes' BLAS threads would spin against each other."""
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS)
+
+    with threadpool_limits(1 if "PYTEST_XDIST_WORKER" in os.environ else None):
+        yield
+
+
+@pytest.fixture
+def two_threads():
+    with threadpool_limits(2):
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -33,5 +51,7 @@ def scheduler():
 @pytest.fixture(params=BACKENDS)
 def backend(request, tmp_path, monkeypatch):
     """Calls the solvers on one back end, with NumPy arrays in and out."""
+    if request.param in ("memory", "disk"):
+        request.getfixturevalue("two_threads")
     with open_backend(request, tmp_path, monkeypatch) as opened:
         yield opened

@@ -1,4 +1,4 @@
-"""Programs written against a release keep working, so the public surface may only grow on purpose."""
+"""Programs written against a release keep working, so the surface may only grow, on purpose."""
 
 import dataclasses
 import inspect

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from unmar._estimators.robust_pca import RobustPCA as RobustPCA
     from unmar._estimators.sparse import RobustSparseMean as RobustSparseMean
     from unmar._estimators.sparse import RobustSparsePCA as RobustSparsePCA
-    from unmar._io.table import read_table as read_table
+    from unmar._io.load import read_table as read_table
     from unmar._lowrank.decompose import decompose as decompose
     from unmar._lowrank.decomposition import Decomposition as Decomposition
     from unmar._lowrank.pcp import PCPResult as PCPResult
@@ -48,7 +48,7 @@ _HOMES = {
     "RobustSparseMean": "_estimators.sparse",
     "RobustSparsePCA": "_estimators.sparse",
     "RobustPCA": "_estimators.robust_pca",
-    "read_table": "_io.table",
+    "read_table": "_io.load",
     "Decomposition": "_lowrank.decomposition",
     "decompose": "_lowrank.decompose",
 }

@@ -20,6 +20,7 @@ def client(scheduler):
         yield connected
 
 
+@pytest.mark.filterwarnings("ignore:Sending large graph")
 @pytest.mark.parametrize("call", [unmar.pcp, unmar.decompose])
 def test_blocks_stay_on_the_workers(client, call, monkeypatch):
     monkeypatch.setattr("unmar._lowrank.fitting._JUDGED_ROWS", 500)

@@ -73,7 +73,7 @@ def rank_of(seed):
     return unmar.pcp(make_exact_low_rank(600, 400, 5 + seed, random_state=seed).data).rank
 
 
-def test_threads_may_call_at_once_and_blas_gets_its_threads_back():
+def test_threads_may_call_at_once_and_blas_gets_its_threads_back(two_threads):
     rank_of(0)
     before = [library["num_threads"] for library in threadpool_info()]
     with ThreadPoolExecutor(3) as pool:
@@ -81,7 +81,7 @@ def test_threads_may_call_at_once_and_blas_gets_its_threads_back():
     assert [library["num_threads"] for library in threadpool_info()] == before
 
 
-def test_a_forked_child_can_solve():
+def test_a_forked_child_can_solve(two_threads):
     rank_of(0)
     context = multiprocessing.get_context("fork")
     answers = context.Queue()

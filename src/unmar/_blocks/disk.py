@@ -138,7 +138,8 @@ class DiskBlocks(LocalBlocks):
     ) -> None:
         rows, columns = source.shape
         copies = isinstance(source, Chunked) or getattr(source, "by_column", False)
-        check_space(scratch, rows * columns * (12 + source.dtype.itemsize * copies))
+        state = 8 + float_type(source.dtype).itemsize
+        check_space(scratch, rows * columns * (state + source.dtype.itemsize * copies))
         cells = budget // 2 // cell_bytes
         threads = max(1, min(threads, cells // max(TILE_CELLS // 2, 16 * columns)))
         room = Room(0, budget / 2 / max(threads / 2, 1), scratch)

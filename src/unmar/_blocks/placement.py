@@ -14,6 +14,7 @@ from unmar._blocks import sources
 from unmar._blocks.cluster import ClusterBlocks, active_client
 from unmar._blocks.device import DeviceBlocks, upload
 from unmar._blocks.disk import DiskBlocks
+from unmar._blocks.files import open_matrix
 from unmar._blocks.local import LocalBlocks
 from unmar._blocks.memory import COPY_BELOW_BYTES, MemoryBlocks
 from unmar._blocks.protocol import TILE_CELLS, Blocks, Room
@@ -97,7 +98,7 @@ def accept(X: Any) -> tuple[Any, Labels]:
     if isinstance(X, Labelled):
         return accept(X.matrix)[0], X.labels
     if isinstance(X, str | os.PathLike):
-        source = sources.open_matrix(Path(X))
+        source = open_matrix(Path(X))
         return source, Labels(columns=getattr(source, "columns", None))
     if isinstance(X, sources.InFile | sources.Chunked):
         return X, Labels()

@@ -16,9 +16,10 @@ from unmar._blocks.scratch import disk_errors
 from unmar._cli.options import printable
 from unmar._convergence import Convergence
 from unmar._errors import ConvergenceWarning, DataWarning, InputError
+from unmar._io.load import load_table
 from unmar._io.output import ResultFolder
 from unmar._io.raw import Reading
-from unmar._io.table import Table, load_table
+from unmar._io.table import Table
 
 
 def reading_from(flags: dict[str, Any]) -> Reading:

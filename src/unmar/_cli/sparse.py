@@ -10,9 +10,10 @@ import pandas as pd
 
 from unmar._cli.run import Run
 from unmar._errors import InputError
+from unmar._io.load import load_table
 from unmar._io.output import write_csv
 from unmar._io.raw import Reading
-from unmar._io.table import Table, load_table
+from unmar._io.table import Table
 from unmar._report.sparse import Result, SparseFindings
 from unmar._sparse.detect import detect_spike
 from unmar._sparse.mean import sparse_mean

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmar._blocks.sources import open_parquet
+from unmar._blocks.files import open_parquet
 from unmar._checks import float_type
 from unmar._errors import InputError
 from unmar._io.cells import Cell, classify

@@ -127,46 +127,40 @@ def sort_columns(raw: Raw, reading: Reading) -> Sorted:
     )
     present = body.iloc[:100].notna().any().to_numpy()
 
-    for place, kind in enumerate(kinds):
+    def sort(place: int) -> list[int]:
+        """The list that this column belongs in."""
+        name, kind = result.names[place], kinds[place]
         wanted = place not in excluded and (chosen is None or place in chosen)
-        if place in labels or kind in "Mmb" or (kind == "O" and place not in counted):
-            if chosen is not None and place in chosen and place not in labels:
-                _refuse_words(
-                    raw,
-                    result.names[place],
-                    body[place],
-                    parse_numbers(body[place].astype(object), ".", missing),
-                )
-            result.labels.append(place)
-            continue
+        if place in labels:
+            return result.labels
+        if kind in "Mmb" or (kind == "O" and place not in counted):
+            if chosen is not None and place in chosen:
+                parsed = parse_numbers(body[place].astype(object), ".", missing)
+                _refuse_words(raw, name, body[place], parsed)
+            return result.labels
         filled = present[place] or body[place].notna().any()
         if kind == "O":
             parsed = parse_numbers(body[place], decimal or ".", missing)
             filled = not np.isnan(parsed.values).all() or parsed.words.any()
             if wanted:
                 if parsed.words.any() and chosen is None and place == 0 and _is_key(body[place]):
-                    result.labels.append(place)
-                    continue
-                _refuse_words(raw, result.names[place], body[place], parsed)
+                    return result.labels
+                _refuse_words(raw, name, body[place], parsed)
                 body[place] = parsed.values
                 if parsed.below.any():
                     result.below[place] = parsed.below
         if not (filled or raw.is_array or (chosen and wanted)):
-            result.empty += [place] if given[place] else []
-        elif not wanted:
-            (
-                result.labels
-                if not result.numbers and _is_counter(raw, place, given[place], True)
-                else result.unused
-            ).append(place)
-        elif (
-            chosen is None
-            and reading.labels is None
-            and _is_counter(raw, place, given[place], not result.numbers and not result.unused)
-        ):
-            result.labels.append(place)
-        else:
-            result.numbers.append(place)
+            return result.empty if given[place] else []
+        if not wanted:
+            counts = not result.numbers and _is_counter(raw, place, given[place], True)
+            return result.labels if counts else result.unused
+        guessing = chosen is None and reading.labels is None
+        leading = not result.numbers and not result.unused
+        counts = guessing and _is_counter(raw, place, given[place], leading)
+        return result.labels if counts else result.numbers
+
+    for place in range(len(kinds)):
+        sort(place).append(place)
     if not result.numbers:
         raise InputError("No column of numbers is left to analyse: name some with --columns.")
     return result

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmar._blocks.sources import Changed, InParquet, Source, open_npy, open_parquet
+from unmar._blocks.files import InParquet, open_npy, open_parquet
+from unmar._blocks.sources import Changed, Source
 from unmar._errors import InputError
 from unmar._io.columns import sort_columns
 from unmar._io.numbers import likely_marker, marker_warning, numeric_markers
 from unmar._io.raw import Raw, Reading
 from unmar._io.source import open_source
+from unmar._io.table import Units
 from unmar._labels import listing
 
 _SAMPLE_CELLS = 2**18
@@ -23,7 +25,7 @@ _CARRIED_ROWS = 4096
 
 
 @dataclass
-class LargeTable:
+class LargeTable(Units):
     """A file's numbers as a source of rows, and what a `Table` would say of them."""
 
     path: Path
@@ -43,12 +45,6 @@ class LargeTable:
     @property
     def name(self) -> str:
         return self.path.name
-
-    def to_model_units(self, values: np.ndarray) -> np.ndarray:
-        return np.log(values) if self.log else values
-
-    def to_file_units(self, values: np.ndarray) -> np.ndarray:
-        return np.exp(values) if self.log else values
 
     def beside(self, names: list[str], parts: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
         """Pair consecutive blocks of rows with the same rows of some stored columns, or None."""

@@ -1,35 +1,28 @@
-"""`read_table`: a table as people save it."""
+"""A table that has been read: its numbers, its labels and what was set aside."""
 
-import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unmar._checks import check_choice, check_count, infinite_cell
-from unmar._errors import DataWarning, InputError
-from unmar._io import binary, dates
-from unmar._io.columns import Sorted, drop_filler_rows, sort_columns, unique_names
-from unmar._io.numbers import likely_marker, marker_warning, numeric_markers, texts
-from unmar._io.raw import Raw, Reading
-from unmar._io.source import open_source
-from unmar._io.text import read_text
-from unmar._labels import Labels, listing
+from unmar._checks import infinite_cell
+from unmar._labels import Labels
 
-_READERS = {
-    "text": read_text,
-    "workbook": binary.read_workbook,
-    "parquet": binary.read_parquet,
-    "npy": binary.read_array,
-    "npz": binary.read_array,
-    "mat": binary.read_array,
-}
+
+class Units:
+    """Converts between a file's values and what is analysed, which may be their logarithms."""
+
+    log: bool
+
+    def to_model_units(self, values: np.ndarray) -> np.ndarray:
+        return np.log(values) if self.log else values
+
+    def to_file_units(self, values: np.ndarray) -> np.ndarray:
+        return np.exp(values) if self.log else values
 
 
 @dataclass
-class Table:
+class Table(Units):
     """The numbers of a file, what was set aside, and how it was read."""
 
     name: str
@@ -49,12 +42,6 @@ class Table:
     date_doubt: str | None = None
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-
-    def to_model_units(self, values: np.ndarray) -> np.ndarray:
-        return np.log(values) if self.log else values
-
-    def to_file_units(self, values: np.ndarray) -> np.ndarray:
-        return np.exp(values) if self.log else values
 
     def frame(self, index: pd.Index | None = None) -> pd.DataFrame:
         """The numbers to analyse, by default under all their labels."""
@@ -99,212 +86,3 @@ class Table:
     def timestamps(self) -> pd.DatetimeIndex | None:
         levels = (self.index.get_level_values(level) for level in range(self.index.nlevels))
         return next((level for level in levels if isinstance(level, pd.DatetimeIndex)), None)
-
-
-def read_table(
-    path: Any,
-    *,
-    sheet: str | int | None = None,
-    separator: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    header: int | bool | None = None,
-    labels: Any = None,
-    columns: Any = None,
-    exclude: Any = (),
-    missing: Any = (),
-    day_first: bool | None = None,
-    transpose: bool = False,
-    log: bool = False,
-) -> pd.DataFrame:
-    """Read a table as people save it: numbers become float columns, and labels the index.
-
-    Each option overrides a guess. Error messages name them as command-line flags: `--missing` is
-    `missing=` here. `frame.attrs["notes"]` says how the file was read.
-
-    Parameters
-    ----------
-    path : path, "-" or open file
-        CSV, TSV or text, also compressed; xlsx, xls or ods; Parquet; NPY, NPZ or MAT.
-    sheet : str or int, optional
-        The sheet or array, by name or by number from 1.
-    separator, decimal, encoding : str, optional
-    header : int or False, optional
-        The line or row with the column names, from 1; False for none.
-    labels, columns, exclude : str, int or list, optional
-        Columns to take as labels, to analyse, or to leave out: names, numbers from 1, or ranges
-        "first:last". `labels=[]` keeps a column of counts or years from becoming a label.
-    missing : str, number or list
-        More markers of a gap.
-    day_first : bool, optional
-        How to read a date such as 01/02/2024. If the file leaves it open, such dates stay text.
-    transpose : bool
-        The file has its features in rows.
-    log : bool
-        Take natural logarithms.
-    """
-    reading = Reading(
-        sheet,
-        separator,
-        decimal,
-        encoding,
-        header,
-        None if labels is None else _strings(labels),
-        None if columns is None else _strings(columns),
-        _strings(exclude),
-        _strings(missing),
-        day_first,
-        transpose,
-        log,
-    )
-    table = load_table(path, reading)
-    for warning in table.warnings:
-        warnings.warn(warning, DataWarning, stacklevel=2)
-    frame = table.frame()
-    frame.attrs["notes"] = table.notes
-    return frame
-
-
-def _strings(given: Any) -> tuple[str, ...]:
-    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return tuple(map(str, items))
-
-
-def load_table(path: Any, reading: Reading) -> Table:
-    """Read a file, keeping all that is needed to write it back."""
-    if reading.decimal is not None:
-        check_choice("decimal", reading.decimal, (".", ","))
-    if not isinstance(reading.header, bool | None):
-        check_count("header", reading.header)
-    source = open_source(path)
-    raw = _READERS[source.kind](source, reading)
-    drop_filler_rows(raw)
-    kinds = sort_columns(raw, reading)
-    table = _assemble(source.name, raw, kinds, reading)
-    if reading.transpose:
-        table = _transposed(table)
-    gaps = int(np.isnan(table.values).sum())
-    rows, width = table.values.shape
-    table.notes.insert(
-        1, f"{rows:,} rows and {width:,} column{'s' * (width > 1)} of numbers, with {gaps:,} gaps."
-    )
-    if reading.log:
-        _take_logs(table)
-    return table
-
-
-def _assemble(name: str, raw: Raw, kinds: Sorted, reading: Reading) -> Table:
-    body, names = raw.body.reset_index(drop=True), kinds.names
-    numbers = body[kinds.numbers]
-    single = raw.is_array and all(dtype == np.float32 for dtype in numbers.dtypes)
-    values = numbers.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
-    values.flags.writeable = True  # the body is ours, and is not used for these columns again
-    if markers := numeric_markers(reading.missing):
-        values = np.where(np.isin(values, np.array(markers, values.dtype)), np.nan, values)
-    labels = pd.DataFrame(
-        {names[place]: texts(body[place]) for place in kinds.labels}, index=body.index
-    )
-    aside = sorted(kinds.unused + kinds.empty)
-    table = Table(
-        name,
-        values,
-        [names[place] for place in kinds.numbers],
-        labels,
-        body[aside].set_axis([names[place] for place in aside], axis=1),
-        [names[place] for place in sorted(kinds.numbers + kinds.labels + aside)],
-        body.index,
-        named=raw.names is not None,
-        is_array=raw.is_array,
-        notes=[f"{name}: {raw.description}."],
-        warnings=raw.warnings,
-    )
-    numeric = {
-        names[place]: body[place] for place in kinds.labels if body[place].dtype.kind in "iuf"
-    }
-    _set_index(table, numeric, reading.day_first)
-    for title, places in (
-        ("Labels", kinds.labels),
-        ("Left out", kinds.unused),
-        ("Empty", kinds.empty),
-    ):
-        if places:
-            table.notes.append(f"{title}: {listing([names[place] for place in places], 8)}.")
-    if marker := likely_marker(values):
-        table.warnings.append(marker_warning(*marker))
-    if kinds.below:
-        table.limits = np.full(values.shape, np.nan)
-        for place, below in kinds.below.items():
-            column = kinds.numbers.index(place)
-            table.limits[below, column] = values[below, column]
-            values[below, column] -= np.abs(values[below, column]) / 2
-        table.warnings.append(
-            f'{np.count_nonzero(~np.isnan(table.limits)):,} cells are written as "<limit": '
-            "`unmar decompose` takes them as lying below it, and all else as half of it."
-        )
-    return table
-
-
-def _set_index(table: Table, numeric: dict[str, pd.Series], day_first: bool | None) -> None:
-    """Make the labels an index, joining a column of dates with the times beside it."""
-    levels: dict[str, pd.Series] = {}
-    date = None
-    for name, column in table.labels.items():
-        stamps = None
-        if name in numeric:
-            whole = (numeric[name] % 1 == 0).all() and (numeric[name].abs() < 2**53).all()
-            column = numeric[name].astype("int64" if whole else "float64")
-        elif date and dates.is_clock(column) and (clock := dates.parse_clock(column)) is not None:
-            name, column = f"{date} {name}", levels.pop(date) + clock
-        else:
-            try:
-                stamps = dates.parse_dates(column, day_first)
-            except dates.AmbiguousDates as example:
-                table.date_doubt = (
-                    f'Dates such as "{example}" in column "{name}" could have the day or the '
-                    "month first: pass --day-first or --month-first."
-                )
-                table.warnings.append(f"{table.date_doubt} Until then they are plain labels.")
-        levels[name] = column if stamps is None else stamps
-        date = (
-            name
-            if stamps is not None and (stamps.dt.normalize() == stamps)[stamps.notna()].all()
-            else None
-        )
-    if len(levels) == 1:
-        table.index = pd.Index(*levels.values(), name=next(iter(levels)))
-    elif levels:
-        table.index = pd.MultiIndex.from_arrays(list(levels.values()), names=list(levels))
-
-
-def _transposed(table: Table) -> Table:
-    columns = unique_names(list(table.row_names().astype(str)))
-    labels = (
-        pd.DataFrame({"name": table.columns})
-        if table.named
-        else pd.DataFrame(index=range(len(table.columns)))
-    )
-    return replace(
-        table,
-        values=table.values.T,
-        columns=columns,
-        labels=labels,
-        unused=labels.iloc[:, :0],
-        order=[*labels.columns, *columns],
-        index=pd.Index(table.columns, name="name") if table.named else labels.index,
-        limits=None if table.limits is None else table.limits.T,
-        named=table.labels.shape[1] > 0,
-        notes=[*table.notes, "Transposed: the file's columns are the samples."],
-    )
-
-
-def _take_logs(table: Table) -> None:
-    if (table.values <= 0).any():
-        row, column = np.argwhere(table.values <= 0)[0]
-        raise InputError(
-            f'Column "{table.columns[column]}" holds {table.values[row, column]:g} in row '
-            f"{table.row_names()[row]}, which has no logarithm: pass --missing 0 if zeros "
-            "are gaps, "
-            "exclude the column, or leave out --log."
-        )
-    table.log = True
-    table.notes.append("Analysed in natural logarithms.")

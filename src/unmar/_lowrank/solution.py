@@ -81,8 +81,10 @@ def _compact_block(block: Block, outcome: Outcome, dense: bool) -> Sums:
         block.store("left", rows, left / gain, "float64")
         rest /= -gain
         rest += cast(block.read(rows), "float64")
+        if xp.any(gaps := xp.isnan(rest)):  # rounding may have left a trace in the dual
+            rest, dual = xp.where(gaps, 0.0, rest), xp.where(gaps, 0.0, dual)
         if dense:
-            block.store("S", rows, xp.where(xp.isnan(rest), 0.0, rest), block.dtype)
+            block.store("S", rows, rest, block.dtype)
         on_edge = xp.abs(dual) >= step.bound * (1 - 1e-9)
         places = xp.nonzero(xp.reshape(on_edge, (-1,)))[0]
         sign, beyond = (xp.take(xp.reshape(part, (-1,)), places) for part in (dual, rest))

@@ -8,7 +8,7 @@ a fit of their own shows them to be a new regime.
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,9 +16,9 @@ from unmar._errors import ConvergenceWarning, DataWarning
 from unmar._linalg.threads import serial_blas
 from unmar._lowrank import noise
 from unmar._lowrank.fitting import highest_rank
-from unmar._lowrank.model import Model
 from unmar._lowrank.projection import Projection, project
 from unmar._lowrank.row_scores import ROW_THRESHOLD, RowJudge, row_evidence
+from unmar._lowrank.sketch import Sketch
 from unmar._lowrank.verdicts import Fitted
 
 _WINDOW_CELLS = 2**20
@@ -31,57 +31,6 @@ _STRANGE_SHARE = 0.3
 _SAME_NOISE = 2.0
 
 
-@dataclass(frozen=True)
-class _Sketch:
-    """The weighted scatter of repaired rows about their mean, less what the noise contributes."""
-
-    mean: np.ndarray
-    vectors: np.ndarray
-    """In the data's units, so that a change of the columns' scales leaves them valid."""
-    excess: np.ndarray
-    weight: float
-    squared_weight: float
-    trusted: np.ndarray
-    """The weight of the trusted cells in each column."""
-
-    @classmethod
-    def of(cls, model: Model, rows: float) -> "_Sketch":
-        """The sketch that so many rows of a model would have."""
-        excess = rows * (model.strengths**2 - model.coverage.mean())
-        vectors = model.directions * model.scale[:, None]
-        return cls(model.centre, vectors, excess, rows, rows, rows * model.coverage)
-
-    def faded(self, share: float) -> "_Sketch":
-        return replace(
-            self,
-            excess=share * self.excess,
-            weight=share * self.weight,
-            squared_weight=share**2 * self.squared_weight,
-            trusted=share * self.trusted,
-        )
-
-    def with_rows(
-        self, rows: np.ndarray, trusted: np.ndarray, scale: np.ndarray, width: int
-    ) -> "_Sketch":
-        """Add rows, and keep `width` directions, which are orthonormal in units of `scale`."""
-        count, weight = len(rows), self.weight + len(rows)
-        mean = rows.mean(axis=0) if count else self.mean
-        move = (mean - self.mean) * np.sqrt(self.weight * count / weight)
-        spanning = np.column_stack([self.vectors, (rows - mean).T, move]) / scale[:, None]
-        frame, parts = np.linalg.qr(spanning)
-        excess, rotation = np.linalg.eigh(
-            (parts * np.append(self.excess, np.ones(count + 1))) @ parts.T
-        )
-        return _Sketch(
-            self.mean + (mean - self.mean) * (count / weight),
-            frame @ rotation[:, ::-1][:, :width] * scale[:, None],
-            excess[::-1][:width] - trusted.sum() / len(scale),
-            weight,
-            self.squared_weight + count,
-            self.trusted + trusted.sum(axis=0),
-        )
-
-
 class Stream:
     """The state of `RobustPCA.partial_fit`. `fit` is the batch fit of some rows."""
 
@@ -89,7 +38,7 @@ class Stream:
         self.fitted = start
         self._length = int(np.clip(_WINDOW_CELLS // width, noise.FEWEST_SAMPLED, _LONGEST_WINDOW))
         self._window = self._waiting = self._strangers = np.empty((0, width))
-        self._sketch = None if start is None else _Sketch.of(start.model, start.model.n_rows)
+        self._sketch = None if start is None else Sketch.of(start.model, start.model.n_rows)
         self._floor = np.zeros(width) if start is None else 1e-3 * start.model.scale
         self._since_fit = self._since_trial = 0
 
@@ -129,7 +78,7 @@ class Stream:
             self.fitted, self._since_fit = fit(self._window), 0
         if full and self.fitted is not None:
             self._floor = noise.describe_sample(self._window).floor
-            self._sketch = _Sketch.of(self.fitted.model, self.fitted.model.n_rows)
+            self._sketch = Sketch.of(self.fitted.model, self.fitted.model.n_rows)
         return rows[room:]
 
     def _follow(

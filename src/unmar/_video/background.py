@@ -6,99 +6,33 @@ which it is not masked. Masks and fit improve each other for a few rounds, on a 
 """
 
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from unmar._errors import ConvergenceWarning, DataWarning
-from unmar._linalg.factor import gram_svd
+from unmar._linalg.factor import gram_svd, thin_svd
 from unmar._linalg.robust import column_median
 from unmar._lowrank.decompose import decompose
 from unmar._lowrank.pcp import pcp
 from unmar._video import masks as spatial
+from unmar._video.regression import Map, first_images, regress
+from unmar._video.window import Background, Window, enlarge, shrink
 
 _MASK_PIXELS = 130_000
 _SAMPLE_FRAMES = 64
 _SAMPLE_CELLS = 2500
 _RANK = 4
 _ROUNDS = 3
-_NOISE_FACTOR = 3.0
-_LEAST_CONTRAST = 0.08
-_SHADOW_WEIGHT = 0.4
 _SHAKE = 0.07
-_CHUNK = 2**13
-
-Map = Callable[..., Any]
-
-
-@dataclass(frozen=True)
-class Background:
-    """`images` has shape (rank, height, width, channels)."""
-
-    curves: np.ndarray
-    images: np.ndarray
-
-
-@dataclass(frozen=True)
-class Window:
-    """The background at full size, and what masks are made from at a reduced size."""
-
-    background: Background
-    small: np.ndarray
-    """The reduced frames: time, channels, height, width."""
-    small_images: np.ndarray
-    noise: np.ndarray
-    contrast: np.ndarray
-    step: int
-
-    def small_background(self, frame: int) -> np.ndarray:
-        return np.tensordot(self.background.curves[frame], self.small_images, 1)
-
-    def evidence(self, frame: int) -> np.ndarray:
-        """The residual over the least that counts: above the noise, and visible in the scene."""
-        background = self.small_background(frame)
-        residual = self.small[frame] - background
-        size = spatial.difference(residual)
-        size[spatial.in_shadow(size, residual, background)] *= _SHADOW_WEIGHT
-        # A frame that fits worse than most, as in a swing of exposure, shows it everywhere.
-        overall = _NOISE_FACTOR * float(np.quantile(size[::4, ::4], 0.4))
-        least = max(_LEAST_CONTRAST * float(self.contrast[frame]), overall)
-        return np.asarray(size / np.maximum(_NOISE_FACTOR * self.noise, least))
-
-
-def enlarge(mask: np.ndarray, step: int, shape: tuple[int, ...]) -> np.ndarray:
-    """A reduced mask at full size."""
-    return mask if step == 1 else mask.repeat(step, 0).repeat(step, 1)[: shape[0], : shape[1]]
-
-
-def _reduce(pixels: np.ndarray, step: int) -> np.ndarray:
-    """Average squares of pixels, and put channels first. Integers stay as compact as they were."""
-    if step > 1:
-        short = [(0, -size % step) for size in pixels.shape[:2]]
-        total = np.pad(pixels, [*short, (0, 0)], "edge") if np.any(short) else pixels
-        total = sum((total[i::step] for i in range(1, step)), total[::step].astype(np.float32))
-        total = np.ascontiguousarray(np.moveaxis(total, 2, 0))
-        total = (
-            np.moveaxis(
-                sum((total[..., i::step] for i in range(1, step)), total[..., ::step]), 0, 2
-            )
-            / step**2
-        )
-        pixels = (
-            total
-            if pixels.dtype.itemsize > 2
-            else (total + 0.5 * (pixels.dtype.kind != "f")).astype(pixels.dtype)
-        )
-    return np.moveaxis(pixels if pixels.dtype.itemsize <= 2 else pixels.astype(np.float32), 2, 0)
 
 
 def fit_window(frames: Sequence[np.ndarray], stack: bool, parallel: Map) -> Window:
     """Fit frames of shape (height, width, channels). `parallel` maps a function on all cores."""
     shape = frames[0].shape
     step = int(np.ceil(np.sqrt(shape[0] * shape[1] / _MASK_PIXELS)))
-    small = np.array(list(parallel(lambda pixels: _reduce(pixels, step), frames)))
+    small = np.array(list(parallel(lambda pixels: shrink(pixels, step), frames)))
     if stack:
         return _fit_stack(frames, small, step)
     rng = np.random.default_rng(0)
@@ -115,7 +49,7 @@ def fit_window(frames: Sequence[np.ndarray], stack: bool, parallel: Map) -> Wind
     picked = np.union1d(picked, np.argsort(np.square(curves).sum(axis=1))[-6:])
     sample = small[picked]
     trusted, revealed = None, np.zeros(sample[:, 0].shape, bool)
-    images = _first_images(sample, curves[picked], ridge, grain, parallel)
+    images = first_images(sample, curves[picked], ridge, grain, parallel)
     for _ in range(_ROUNDS):
         window = _window(small, curves, images, picked, trusted, grain, step, parallel)
         covered, ghosts = map(
@@ -128,14 +62,14 @@ def fit_window(frames: Sequence[np.ndarray], stack: bool, parallel: Map) -> Wind
         trusted = np.where(
             spatial.grow(ghosts.any(axis=0) & haunted, 2), spatial.grow(revealed, 2), ~covered
         )
-        images = _regress(sample, curves[picked], ridge, trusted, parallel)
+        images = regress(sample, curves[picked], ridge, trusted, parallel)
     window = _window(small, curves, images, picked, trusted, grain, step, parallel)
     if step == 1:
         return window
     assert trusted is not None
     whole = np.array([np.moveaxis(frames[t], 2, 0) for t in picked])
     trusted = np.array([enlarge(mask, step, shape) for mask in trusted])
-    images = np.moveaxis(_regress(whole, curves[picked], ridge, trusted, parallel), 1, 3)
+    images = np.moveaxis(regress(whole, curves[picked], ridge, trusted, parallel), 1, 3)
     return replace(window, background=Background(curves, np.ascontiguousarray(images)))
 
 
@@ -155,78 +89,13 @@ def _curves(thumbnail: np.ndarray, grain: float) -> tuple[np.ndarray, np.ndarray
         warnings.simplefilter("ignore", DataWarning)
         fit = decompose(thumbnail.T, rank=min(_RANK, min(thumbnail.shape) // 3), max_iter=30)
     low = fit.low_rank[~fit.outlier_rows] / np.sqrt(len(thumbnail))
-    weights, values, curves = (part[..., : _RANK + 1] for part in _svd(low))
+    weights, values, curves = (part[..., : _RANK + 1] for part in thin_svd(low, accuracy=0.0))
     typical = np.quantile(np.abs(weights), 0.7, axis=0) * values
     noise = max(float(np.median(fit.noise_std)), grain)
     keep = typical * np.abs(curves).max(axis=0) * np.sqrt(len(curves)) > noise
     keep[0] = True
     ridge = np.square(noise / np.maximum(typical, grain)) * np.arange(len(keep)).clip(0, 1)
     return (curves[:, keep] * np.sqrt(len(thumbnail))).astype(np.float32), ridge[keep] + 1e-6
-
-
-def _svd(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    left, values, right = np.linalg.svd(matrix, full_matrices=False)
-    return left, values, right.T
-
-
-def _solve(
-    values: np.ndarray, curves: np.ndarray, ridge: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Regress `values` (time, channels, pixels) with weights; return (rank, channels, pixels)."""
-    rank = curves.shape[1]
-    pairs = (curves[:, :, None] * curves[:, None, :]).reshape(len(curves), -1).astype(float)
-    normal = (pairs.T @ weights).reshape(rank, rank, -1) + np.diag(ridge)[..., None]
-    right = np.tensordot(curves.T, values * weights[:, None], 1).astype(float)
-    for i in range(rank):  # Gauss-Jordan, for all pixels at once
-        right[i] /= normal[i, i]
-        normal[i] /= normal[i, i].copy()
-        for j in set(range(rank)) - {i}:
-            right[j] -= normal[j, i] * right[i]
-            normal[j] -= normal[j, i] * normal[i]
-    return np.asarray(right, np.float32)
-
-
-def _by_chunks(
-    work: Callable[[np.ndarray, slice], np.ndarray], frames: np.ndarray, parallel: Map
-) -> np.ndarray:
-    flat = frames.reshape(*frames.shape[:2], -1)
-    parts = [slice(start, start + _CHUNK) for start in range(0, flat.shape[2], _CHUNK)]
-    done = parallel(lambda part: work(flat[:, :, part].astype(np.float32), part), parts)
-    return np.concatenate(list(done), axis=2).reshape(-1, *frames.shape[1:])
-
-
-def _first_images(
-    sample: np.ndarray, curves: np.ndarray, ridge: np.ndarray, grain: float, parallel: Map
-) -> np.ndarray:
-    """With no masks yet: the median under the first curve, then reweighted least squares."""
-    gain = np.where(np.abs(curves[:, 0]) > 1e-3, curves[:, 0], 1e-3)[:, None, None]
-
-    def work(values: np.ndarray, part: slice) -> np.ndarray:
-        fit = gain * column_median((values / gain).reshape(len(values), -1)).reshape(
-            values.shape[1:]
-        )
-        for _ in range(1 if curves.shape[1] == 1 else 4):
-            sizes = np.abs(values - fit).mean(axis=1)
-            usual = 3 * np.maximum(column_median(sizes), np.float32(grain))
-            images = _solve(
-                values, curves, ridge, 1 / np.square(1 + np.square(np.minimum(sizes / usual, 30)))
-            )
-            fit = np.tensordot(curves, images, 1)
-        return images
-
-    return _by_chunks(work, sample, parallel)
-
-
-def _regress(
-    sample: np.ndarray, curves: np.ndarray, ridge: np.ndarray, trusted: np.ndarray, parallel: Map
-) -> np.ndarray:
-    flat = trusted.reshape(len(trusted), -1)
-
-    def work(values: np.ndarray, part: slice) -> np.ndarray:
-        weights = flat[:, part] | ~flat[:, part].any(axis=0)  # a pixel never seen takes all frames
-        return _solve(values, curves, ridge, weights.astype(np.float32))
-
-    return _by_chunks(work, sample, parallel)
 
 
 def _window(
@@ -270,7 +139,7 @@ def _fit_stack(frames: Sequence[np.ndarray], small: np.ndarray, step: int) -> Wi
     values, curves = gram_svd(low @ low.T)
     curves = curves[:, values > 1e-5 * values.max(initial=0)]
     images = (curves.T @ low).astype(np.float32).reshape(-1, *frames[0].shape)
-    reduced = np.array([_reduce(image, step) for image in images]).reshape(-1, *small.shape[1:])
+    reduced = np.array([shrink(image, step) for image in images]).reshape(-1, *small.shape[1:])
     typical = (
         float(np.abs(matrix[:, ::7] - low[:, ::7]).mean()) + 3e-3 * float(np.abs(low).max()) + 1e-30
     )
@@ -289,7 +158,7 @@ def looks_unordered(frames: Sequence[np.ndarray]) -> bool:
     """Whether most of the picture changes from one image to the next, beyond noise and exposure."""
     step = max(min(frames[0].shape[:2]) // 16, 1)
     coarse = np.array(
-        [_reduce(frame.astype(np.float32), step).ravel() for frame in frames[:40]], float
+        [shrink(frame.astype(np.float32), step).ravel() for frame in frames[:40]], float
     )
     coarse /= np.maximum(np.abs(coarse).mean(axis=1, keepdims=True), 1e-300)
     changes = np.median(np.abs(np.diff(coarse, axis=0)), axis=1)

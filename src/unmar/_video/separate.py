@@ -12,8 +12,8 @@ from unmar._checks import check_choice
 from unmar._errors import DataWarning, InputError
 from unmar._io.frames import Clip, Frame, open_clip
 from unmar._summary import Summarised
-from unmar._video.background import Background
 from unmar._video.stream import background_of, separate_frames
+from unmar._video.window import Background
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -10,8 +10,9 @@ import numpy as np
 
 from unmar._io.frames import Clip, Frame
 from unmar._linalg.threads import serial_blas
-from unmar._video.background import Background, Window, enlarge, fit_window, looks_unordered
+from unmar._video.background import fit_window, looks_unordered
 from unmar._video.masks import mask_of
+from unmar._video.window import Background, Window, enlarge
 
 _WINDOW_FRAMES = 400
 _WINDOW_BYTES = 5.4e8
