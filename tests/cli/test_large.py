@@ -18,6 +18,7 @@ def readings(unmar_cli):
     frame = pd.DataFrame(np.nan_to_num(values, nan=-999)).add_prefix("s")
     frame.insert(0, "time", pd.date_range("2024", periods=3000, freq="h"))
     frame["site"], frame["batch"] = "=north", np.arange(3000) % 7
+    frame.insert(0, "plant", "A")
     frame.to_parquet("in.parquet", row_group_size=700)
     return ("in.parquet", "--exclude", "batch", "--missing", "-999", "--log")
 

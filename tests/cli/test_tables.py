@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import unmar
 from benchmarks.scoring import duality_gap
 from unmar.datasets import make_low_rank, make_sensor_table
 
@@ -176,3 +177,12 @@ def test_taxi_events_are_among_the_strangest_days(unmar_cli, real):
         "2015-01-26 2015-01-27",
     ]
     assert sum(bool(days & set(event.split())) for event in events) >= 4
+
+
+def test_a_model_keeps_its_preparation_through_python(unmar_cli, no_figures):
+    X = np.exp(make_low_rank(80, 6, 1, missing=0.05).data / 5)
+    np.save("in.npy", np.nan_to_num(X, nan=-200))
+    unmar_cli("decompose", "in.npy", "--missing=-200", "--log", "-o", "fit")
+    with pytest.warns(unmar.DataWarning, match="-200 read as a gap and natural logarithms"):
+        unmar.RobustPCA.load("fit/model.json").save("again.json")
+    assert Path("again.json").read_text() == Path("fit/model.json").read_text()

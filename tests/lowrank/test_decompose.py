@@ -144,6 +144,8 @@ def test_frames_and_float32_come_back_as_they_came():
     assert result.components.columns.equals(frame.columns)
     assert unmar.decompose(pl.from_pandas(frame)).outliers.columns == list(frame.columns)
     assert "<table>" in result._repr_html_()
+    flagged = result.outliers.to_numpy().sum()
+    assert f"{flagged} ({flagged / frame.count().sum():.2%})" in repr(result)
 
 
 @pytest.mark.filterwarnings("ignore::unmar.DataWarning")

@@ -1,6 +1,7 @@
 """The solvers' tests that run wherever a matrix can live."""
 
 import dataclasses
+import pickle
 
 import numpy as np
 import pytest
@@ -227,3 +228,11 @@ def test_results_are_written_block_by_block_and_drawn(backend, base, flip, tmp_p
         assert np.array_equal(axes[2].images[0].get_array() != 0, answer.sparse != 0)
     shown = unmar.plot.flags(answer.result, Figure().subplots()).images[1].get_array()
     assert np.array_equal(~shown.mask, answer.outliers.T)
+
+
+def test_results_survive_pickling_as_between_processes(backend, base):
+    if backend.name in ("cluster", "strict"):
+        pytest.skip("these arrays are bound to a client, or cannot be pickled themselves")
+    for answer in backend.pcp(base[0]), backend.decompose(base[0]):
+        copy = pickle.loads(pickle.dumps(answer.result))
+        assert np.array_equal(backend.take(copy.sparse, check=False), answer.sparse)

@@ -46,7 +46,7 @@ class Checkpoint:
 
     def restore(self) -> dict[str, Any] | None:
         """Load the blocks' state and return the solver's numbers, or None if none are saved."""
-        if not (self._folder / _MANIFEST).exists():
+        if not has_state(self._folder):
             return None
         with self._damage_explained():
             manifest = json.loads((self._folder / _MANIFEST).read_bytes())
@@ -147,6 +147,10 @@ def open_checkpoint(
         rows, columns = blocks.shape[:: -1 if transposed else 1]
         data = f"{rows} x {columns} {blocks.dtype} {digest:016x}"
         yield Checkpoint(folder, blocks, {"call": call, "data": data, **options})
+
+
+def has_state(folder: str | Path) -> bool:
+    return Path(folder, _MANIFEST).exists()
 
 
 def digest(values: np.ndarray, first: int = 0) -> int:

@@ -25,12 +25,13 @@ _WORKING_BYTES_PER_CELL = 48
 class _DeviceBlock(Block):
     def __init__(self, data: Array) -> None:
         super().__init__(data, 0, float_type(type_name(data)).name)
-        self._xp, self._device = namespace(data), data.device
+        self._home = namespace(data).empty(0, device=data.device)
         if on_gpu(data):
             self.tile_cells = _GPU_TILE_CELLS
 
     def allocate(self, shape: tuple[int, ...], dtype: str) -> Array:
-        return self._xp.empty(shape, dtype=getattr(self._xp, dtype), device=self._device)
+        xp = namespace(self._home)
+        return xp.empty(shape, dtype=getattr(xp, dtype), device=self._home.device)
 
 
 class DeviceBlocks(LocalBlocks):
@@ -79,7 +80,7 @@ class DeviceBlocks(LocalBlocks):
 
 def upload(source: Source, device: Any) -> Array:
     """Copy a matrix from the host or from a file to a device, a piece at a time."""
-    dtype, home = float_type(source.dtype), _empty_on(device)
+    dtype, home = float_type(source.dtype), empty_on(device)
     if on_gpu(home):
         _check_fits((dtype.itemsize + 16) * math.prod(source.shape), _free_on_gpu(home))
     xp = namespace(home)
@@ -93,7 +94,7 @@ def upload(source: Source, device: Any) -> Array:
     return whole
 
 
-def _empty_on(device: Any) -> Array:
+def empty_on(device: Any) -> Array:
     """An empty array on the named device, from torch or else from CuPy."""
     kind, _, number = str(device).partition(":")
     if kind not in ("cuda", "cpu") or not (number or "0").isdigit():

@@ -159,6 +159,10 @@ class DiskBlocks(LocalBlocks):
         for block in self._shelved:
             block.forget_data(failed)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Scratch files belong to this process, so a copy or a pickle holds the state in memory."""
+        return LocalBlocks, (list(self.stream(_in_memory)), self.room), {"lazy": self.lazy}
+
     def _call(self, block: Any, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         with block.lock:
             result = function(block, *args)
@@ -176,3 +180,9 @@ class DiskBlocks(LocalBlocks):
             file.write(offset, part)
             offset += part.nbytes
         return file.mapped((self.shape[0], *first.shape[1:]), first.dtype)
+
+
+def _in_memory(block: Block) -> Block:
+    copy = Block(np.broadcast_to(0, block.shape), block.start, block.dtype)
+    copy.data, copy.state = None, dict(block.state)
+    return copy

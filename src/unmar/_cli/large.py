@@ -72,9 +72,9 @@ def write_findings(folder: Path, table: LargeTable, result: Decomposition, budge
 
 
 def _rows(table: LargeTable, result: Decomposition) -> Iterator[pd.DataFrame]:
-    """The lines of scores.csv, named by the first label column or by number."""
+    """The lines of scores.csv, named by the key column or by number."""
     parts = result._blocks.stream(_row_block, result._build)
-    for part, labels in table.beside(table.labels[:1], parts):
+    for part, labels in table.beside(table.key, parts):
         part.columns = [*part.columns[:4], *component_names(result.rank)]
         yield part if labels is None else part.assign(row=labels[0].to_pandas())
 

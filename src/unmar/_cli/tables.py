@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from unmar._blocks.checkpoint import has_state
 from unmar._cli import table_files
 from unmar._cli.jobs import Job, column_limits, read_job
 from unmar._cli.run import Run
@@ -40,6 +41,8 @@ def run_decompose(file: str, output: Path, force: bool, exact: bool, **flags: An
     with place.connected():
         job = read_job(run, file, flags, place)
         options |= asdict(place.placement)
+        if "checkpoint" in options and has_state(options["checkpoint"]):
+            run.note([f"Continuing from the checkpoint in {options['checkpoint']}."])
         if exact:
             _solve(run, job, place.spread(job.matrix), options)
         else:
@@ -130,8 +133,10 @@ def finish(
         }
         if write_more is not None:
             write_more(folder)
-        finding += report.finding(digest)
-        page = report.decomposition_page(digest, finding, run.notes, run.cautions)
+        applied = run.summary["command"] == "apply"
+        finding += report.finding(digest, applied)
+        ended = "The model was fitted earlier: " * applied + result.convergence.message
+        page = report.decomposition_page(digest, finding, [*run.notes, ended], run.cautions)
         page.write(folder / "report.html")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from unmar._blocks.cluster import as_dask
+from unmar._blocks.device import empty_on
 from unmar._blocks.placement import Placement
 from unmar._cli.run import Run
 from unmar._errors import InputError
@@ -34,6 +35,8 @@ class Workplace:
         place = cls(**{item.name: flags.pop(item.name) for item in fields(cls)[:-1]})
         if place.scheduler and place.device:
             raise InputError("--scheduler and --device do not go together: pass one.")
+        if place.device not in (None, "cpu"):
+            empty_on(place.device)  # fails before a long read
         return place
 
     @property
@@ -75,7 +78,7 @@ class Workplace:
             from distributed import Client
         except ImportError:
             raise InputError(
-                '--scheduler needs Dask: run `pip install "dask[distributed]"`.'
+                '--scheduler needs Dask: run `pip install "dask[array,distributed]"`.'
             ) from None
         try:
             self._client = Client(self.scheduler, timeout=_CONNECT_SECONDS)

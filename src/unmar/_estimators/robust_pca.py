@@ -3,7 +3,7 @@
 import os
 import warnings
 from copy import copy
-from functools import partial
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from unmar._checks import check_count, check_number, infinite_cell
 from unmar._errors import DataWarning, InputError
 from unmar._estimators.validation import seed_from, validated
 from unmar._io.models import SavedModel, load_model, save_model
-from unmar._labels import Labels
+from unmar._labels import Labelled, Labels, listing
 from unmar._linalg.arrays import clip, library, like
 from unmar._lowrank.decompose import apply_model, decompose, detection_limits
 from unmar._lowrank.decomposition import Decomposition
@@ -76,8 +76,10 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         matrix, labels = validated(self, X, reset=True, ensure_min_samples=2)
         if self.n_components is not None:
             check_count("n_components", self.n_components, high=min(matrix.shape))
+        fitted = self._fit_rows(labels, Labelled(matrix, labels), matrix.shape)
         self._stream: Stream | None = None
-        return self._adopt(self._fit_rows(labels, matrix))
+        self._loaded: SavedModel | None = None
+        return self._adopt(fitted)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Update the model with more rows, in constant memory. `y` is ignored.
@@ -102,11 +104,16 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         stream = copy(
             getattr(self, "_stream", None) or Stream(width, None if first else self._fitted)
         )
-        fitted = stream.add(rows, partial(self._fit_rows, labels), self.n_components, half_life)
+        fitted = stream.add(
+            rows,
+            lambda some: self._fit_rows(labels, some, some.shape),
+            self.n_components,
+            half_life,
+        )
         self._stream = stream
         return self if not first and fitted is self._fitted else self._adopt(fitted)
 
-    def _fit_rows(self, labels: Labels, matrix: Any) -> Fitted:
+    def _fit_rows(self, labels: Labels, matrix: Any, shape: tuple[int, ...]) -> Fitted:
         if np.ndim(self.detection_limit) > 1:
             raise InputError(
                 "RobustPCA takes one detection limit per column, to apply to new rows as well: "
@@ -114,10 +121,10 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             )
         names = ("threshold", "nonnegative", "tol", "max_iter", "memory")
         options: dict[str, Any] = {name: getattr(self, name) for name in names} | {
-            "detection_limit": detection_limits(self.detection_limit, matrix.shape, labels),
+            "detection_limit": detection_limits(self.detection_limit, shape, labels),
             "random_state": seed_from(self.random_state),
         }
-        rank = self.n_components and min(self.n_components, matrix.shape[0])
+        rank = self.n_components and min(self.n_components, shape[0])
         fitted = decompose(matrix, rank=rank, **options)._fitted
         return fitted if fitted.model.rank else decompose(matrix, rank=1, **options)._fitted
 
@@ -169,17 +176,22 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
         columns = None if names is None else list(names)
-        save_model(path, SavedModel(self._fitted, columns, self.n_components))
+        saved = getattr(self, "_loaded", None) or SavedModel(self._fitted, columns)
+        save_model(path, replace(saved, fitted=self._fitted, requested_rank=self.n_components))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read a model that `save` or `unmar decompose` wrote."""
         saved = load_model(path)
-        if saved.log or saved.period:
-            step = "the natural logarithms of the data" if saved.log else "a folded time series"
+        steps = {
+            f"{listing(saved.missing)} read as a gap": saved.missing,
+            "natural logarithms taken": saved.log,
+            f"the series folded by {saved.period}": saved.period,
+        }
+        if taken := [step for step, applies in steps.items() if applies]:
             warnings.warn(
-                f"This model was fitted to {step} and expects the same; `unmar apply` takes the "
-                "raw file.",
+                f"This model was fitted with {' and '.join(taken)}, and expects rows that were "
+                "prepared in the same way; `unmar apply` takes the raw file.",
                 DataWarning,
                 stacklevel=2,
             )
@@ -190,6 +202,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             nonnegative=limits.nonnegative,
             detection_limit=limits.detection,
         )
+        estimator._loaded = saved
         estimator.n_features_in_ = len(saved.fitted.unseen)
         if saved.columns is not None and not saved.period:
             estimator.feature_names_in_ = np.array(saved.columns, dtype=object)

@@ -39,6 +39,8 @@ class LargeTable(Units):
     order: list[str]
     """The stored names of all of these in the file's order."""
     log: bool
+    key: list[str]
+    """The first label column that tells the first rows apart, if there is one."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -126,6 +128,7 @@ def open_large(path: Path, reading: Reading) -> LargeTable:
         sample, stored = source.read(first), None
         names = order = [f"column {place + 1}" for place in range(source.shape[1])]
         places, labels, unused = list(range(len(names))), [], []
+        key: list[str] = []
     else:
         body, order = _first_rows(path)
         kinds = sort_columns(Raw(body.copy(deep=False), order, "Parquet"), reading)
@@ -141,12 +144,21 @@ def open_large(path: Path, reading: Reading) -> LargeTable:
         stored, sample = [order[place] for place in places], body[places].to_numpy(float)
         source = InParquet(path, stored)
         labels = [order[place] for place in kinds.labels]
+        key = [order[x] for x in kinds.labels if body[x].nunique() >= 0.9 * len(body)][:1]
         unused = [name for name in order if name not in {*labels, *stored}]
     markers = numeric_markers(reading.missing)
     if markers or reading.log:
         source = Changed(source, partial(_prepared, markers, reading.log))
     table = LargeTable(
-        path, source, [names[place] for place in places], stored, labels, unused, order, reading.log
+        path,
+        source,
+        [names[place] for place in places],
+        stored,
+        labels,
+        unused,
+        order,
+        reading.log,
+        key,
     )
     table.notes = [
         f"{path.name}: {'NPY array' if is_array else 'Parquet'}, read and written in blocks.",

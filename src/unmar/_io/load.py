@@ -221,6 +221,7 @@ def _transposed(table: Table) -> Table:
         index=pd.Index(table.columns, name="name") if table.named else labels.index,
         limits=None if table.limits is None else table.limits.T,
         named=table.labels.shape[1] > 0,
+        descriptions=table.labels.iloc[:, 1:].set_axis(columns),
         notes=[*table.notes, "Transposed: the file's columns are the samples."],
     )
 

@@ -39,6 +39,8 @@ class Table(Units):
     log: bool = False
     named: bool = True
     is_array: bool = False
+    descriptions: pd.DataFrame | None = None
+    """After transposing: what the other label columns said of each column."""
     date_doubt: str | None = None
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -56,7 +58,8 @@ class Table(Units):
             return numbers
         names = None
         for level in levels[:3]:
-            if names is None and level.nunique() >= 0.9 * len(level):
+            timed = isinstance(level, pd.DatetimeIndex)
+            if (names is None or timed) and level.nunique() >= 0.9 * len(level):
                 return level.rename(level.name or "row")
             text = level.astype(str).fillna("")
             names = text if names is None else names + " " + text

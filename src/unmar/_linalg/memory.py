@@ -26,7 +26,8 @@ def budget_bytes(memory: Any = None) -> int:
         size = float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
     if not 1000 <= size < float("inf"):
         raise InputError(
-            f'memory must be a size such as "300MB" or "2GB", or a number of bytes, not {memory!r}.'
+            'memory must be a size such as "300MB" or "2GB", or 1000 or more bytes, not '
+            f"{memory!r}."
         )
     return int(size)
 

@@ -141,11 +141,11 @@ class Decomposition(BlockResult):
 
     def _facts(self) -> dict[str, object]:
         (rows, columns), tally = self._shape, self._tally
+        share = tally.flagged_cells / max(tally.cells, 1)
         return {
             "shape": f"{rows} x {columns}",
             "rank": f"{self.rank}, explaining {self.explained_variance_ratio.sum():.1%}",
-            "flagged cells": f"{tally.flagged_cells} "
-            "({tally.flagged_cells / max(tally.cells, 1):.2%})",
+            "flagged cells": f"{tally.flagged_cells} ({share:.2%})",
             "flagged rows": tally.flagged_rows,
             "convergence": self.convergence,
         }

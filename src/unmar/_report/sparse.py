@@ -23,7 +23,14 @@ class SparseFindings:
     result: Result
 
     def features(self) -> pd.DataFrame:
-        """The chosen features, strongest first."""
+        """The chosen features, strongest first, with what the file says of them."""
+        chosen, more = self._chosen(), self.table.descriptions
+        if more is None:
+            return chosen
+        more = more.loc[chosen["feature"]].reset_index(drop=True)
+        return pd.concat([chosen, more.drop(columns=chosen.columns, errors="ignore")], axis=1)
+
+    def _chosen(self) -> pd.DataFrame:
         result, names = self.result, np.array(self.table.columns, object)
         if isinstance(result, SparseMeanResult):
             mean, z = np.asarray(result.mean), np.asarray(result.z_scores)
@@ -93,9 +100,14 @@ class SparseFindings:
         shown = f": {listing([readable(name) for name in bad], 8)}" * bool(len(bad))
         verb = "was" if len(bad) == 1 else "were"
         lines.append(
-            f"{counted(len(bad), 'sample').capitalize()} of {len(self.table.values):,} "
-            f"{verb} set aside as bad{shown}."
+            f"{len(bad):,} of {len(self.table.values):,} samples {verb} set aside as bad{shown}."
         )
+        if len(bad) >= max(3, 0.05 * len(self.table.values)):
+            lines.append(
+                "A real subgroup, such as a rare subtype or a batch, looks the same as "
+                "bad samples: "
+                "check what these have in common."
+            )
         return lines
 
     def page(self, notes: list[str], cautions: list[str]) -> Page:
@@ -106,11 +118,14 @@ class SparseFindings:
             page.figure(
                 partial(plot.outlier_map, result),
                 "The samples. Those high up do not fit the components, and those far to the right "
-                "take them to an extreme.",
+                "take them to an extreme. A sample that looks usual here may have been "
+                "set aside for "
+                "standing out in a few other features.",
             )
         elif len(features):
             page.figure(
-                partial(_draw_features, features.head(40)), "The chosen features, strongest first."
+                partial(_draw_features, self._chosen().head(40)),
+                "The chosen features, strongest first.",
             )
         page.figure(partial(_draw_weights, self.samples()), "How much each sample counts.", 3)
         page.table("Features", features.head(30), "features.csv lists them all.")

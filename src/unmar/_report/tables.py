@@ -21,14 +21,14 @@ _PARTS = (
 )
 
 
-def finding(found: Digest) -> list[str]:
-    """What was found, in plain words."""
+def finding(found: Digest, applied: bool) -> list[str]:
+    """What was found, in plain words. `applied` says that the model was fitted to other rows."""
     result, word, cells = found.result, found.row_word, found.flagged_cells
     lines = [
-        f"{counted(cells, 'cell').capitalize()} of {found.observed_cells:,} "
+        f"{cells:,} of {found.observed_cells:,} cells "
         f"({cells / max(found.observed_cells, 1):.2%}) and "
-        f"{counted(result._tally.flagged_rows, 'whole ' + word)} "
-        f"of {result._shape[0]:,} break the pattern of the data."
+        f"{result._tally.flagged_rows:,} "
+        f"of {result._shape[0]:,} whole {word}s break the pattern of the data."
     ]
     if cells:
         worst = found.worst_cells.iloc[0]
@@ -55,8 +55,10 @@ def finding(found: Digest) -> list[str]:
         )
     if result.rank:
         lines.append(
-            f"The pattern has {counted(result.rank, 'component')}, accounting for "
-            f"{result._fitted.model.explained_share:.0%} of a typical column's variation."
+            f"The {'saved ' * applied}pattern has {counted(result.rank, 'component')}, "
+            "accounting for "
+            f"{result._fitted.model.explained_share:.0%} of a typical column's variation"
+            f"{' in the rows that it was fitted to' * applied}."
         )
     else:
         lines.append("The columns share no pattern above the noise, so each was judged by itself.")
@@ -126,7 +128,7 @@ def decomposition_page(
             pd.DataFrame(by_column),
             "A run of flags often means a faulty source.",
         )
-    page.notes("How the file was read and fitted", [*notes, result.convergence.message])
+    page.notes("How the file was read and fitted", notes)
     return page
 
 
