@@ -1,4 +1,5 @@
 import json
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,11 @@ def test_a_parquet_file_in_blocks_gives_what_it_gives_whole(unmar_cli, readings)
         blocks = pd.read_parquet(f"blocks/{name}.parquet")
         pd.testing.assert_frame_equal(blocks, whole[blocks.columns], check_dtype=False, atol=1e-5)
         assert set(blocks) == set(whole)
+    given, cleaned = (
+        pd.read_parquet(x).filter(regex=r"s\d") for x in ("in.parquet", "blocks/cleaned.parquet")
+    )
+    replaced = summary("blocks")["flagged_cells"] + (given == -999).sum().sum()
+    assert (given != cleaned).sum().sum() == replaced
     for name in "outliers", "scores", "components":
         whole, blocks = (pd.read_csv(f"{folder}/{name}.csv") for folder in ("whole", "blocks"))
         pd.testing.assert_frame_equal(blocks, whole, atol=0.011)
@@ -44,6 +50,15 @@ def test_a_parquet_file_in_blocks_gives_what_it_gives_whole(unmar_cli, readings)
     for folder, flags in ("a", ()), ("b", ("--memory", "3MB")):
         assert unmar_cli("apply", "blocks/model.json", "in.parquet", "-o", folder, *flags)[0] == 0
     assert summary("a")["finding"] == summary("b")["finding"]
+
+
+def test_an_index_stays_a_label_and_decimals_are_numbers(unmar_cli):
+    frame = pd.DataFrame(make_low_rank(3000, 9, 2).data).add_prefix("s")
+    frame["s0"] = [Decimal(f"{value:.3f}") for value in frame["s0"]]
+    (kept := frame[frame["s1"] > -1]).to_parquet("in.parquet")
+    assert unmar_cli("decompose", "in.parquet", "--memory", "1MB")[0] == 0
+    assert summary("unmar-results")["shape"] == list(kept.shape)
+    assert pd.read_csv("unmar-results/scores.csv")["row"].tolist() == kept.index.tolist()
 
 
 def test_only_the_worst_cells_are_listed_beyond_a_limit(unmar_cli, readings, monkeypatch):

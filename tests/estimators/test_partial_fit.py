@@ -79,9 +79,15 @@ def test_a_burst_of_garbage_and_a_refused_batch_leave_the_model_alone(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::unmar.DataWarning")
-def test_a_sensor_that_starts_late_is_taken_in():
-    problem = make_low_rank(2000, 20, 2, mixed_units=True)
-    problem.data[:600, 4] = np.nan
-    model = streamed(problem.data, 100, half_life=100)
-    errors = (model.decompose(problem.data).low_rank - problem.low_rank) / problem.noise_std
+@pytest.mark.parametrize("history", ["empty", "stuck", "rare"])
+def test_a_sensor_that_starts_late_is_taken_in(history):
+    problem = make_low_rank(3000, 12, 2, mixed_units=True)
+    X, live = problem.data, np.arange(3000) >= 599
+    live &= np.arange(3000) % 30 == 0 if history == "rare" else True
+    X[~live, 4] = 0 if history == "stuck" else np.nan
+    model = streamed(X[500:], 20, unmar.RobustPCA().fit(X[:500]))
+    result = model.decompose(X[live])
+    errors = (result.low_rank - problem.low_rank[live]) / problem.noise_std
     assert errors[:, 4].std() < 1
+    assert result.outliers[:, 4].mean() < 0.15
+    assert model._fitted.model.n_rows > 2900

@@ -177,11 +177,12 @@ def test_decompose_gives_the_answer_that_it_gives_in_memory(backend, size):
     assert repr(result.result).splitlines()[4] == repr(usual).splitlines()[4]
 
 
-def test_detection_limits_per_cell_and_rank_zero_match_memory(backend):
+def test_detection_limits_per_cell_and_rank_zero_match_memory(backend, tmp_path):
     X = make_low_rank(300, 20, 2, corruption=0.02).data + 4
     limits = np.where(X < 3.3, 3.3, np.nan)
     for options in {"detection_limit": limits}, {"detection_limit": 3.3, "rank": 0}:
-        result, usual = backend.decompose(X, **options), unmar.decompose(X, **options)
+        result = backend.decompose(X, **options, checkpoint=tmp_path / str(len(options)))
+        usual = unmar.decompose(X, **options)
         np.testing.assert_allclose(result.cleaned, usual.cleaned, atol=1e-6)
 
 

@@ -19,13 +19,12 @@ from unmar._linalg.memory import in_words
 
 _GPU_TILE_CELLS = 2**24
 _HISTORY_BYTES = 2**29
-_WORKING_BYTES_PER_CELL = 48
 
 
 class _DeviceBlock(Block):
     def __init__(self, data: Array) -> None:
         super().__init__(data, 0, float_type(type_name(data)).name)
-        self._home = namespace(data).empty(0, device=data.device)
+        self._home = namespace(data).empty(1, device=data.device)
         if on_gpu(data):
             self.tile_cells = _GPU_TILE_CELLS
 
@@ -35,47 +34,47 @@ class _DeviceBlock(Block):
 
 
 class DeviceBlocks(LocalBlocks):
-    """With `to_host`, results come back as NumPy arrays."""
+    """`cell_bytes` is as in `DiskBlocks`. With `to_host`, results come back as NumPy arrays."""
 
-    def __init__(self, matrix: Array, to_host: bool) -> None:
+    def __init__(self, matrix: Array, cell_bytes: int, to_host: bool) -> None:
         history = _HISTORY_BYTES
         if library(matrix) == "torch" and matrix.device.type == "mps":
             raise InputError("Apple GPUs lack float64, which the proofs need: pass X.cpu().")
         if on_gpu(matrix):
             cells, free = math.prod(matrix.shape), _free_on_gpu(matrix)
-            state = 16 * cells + _WORKING_BYTES_PER_CELL * min(cells, _GPU_TILE_CELLS)
+            state = 16 * cells + cell_bytes * min(cells, _GPU_TILE_CELLS)
             _check_fits(state, free)
             history = (free - state) // 4
-        super().__init__([_DeviceBlock(matrix)], Room(history, math.inf))
+        with _scope(matrix):
+            super().__init__([_DeviceBlock(matrix)], Room(history, math.inf))
+            self._home = self._blocks[0].allocate((1,), "float64")
         self._to_host = to_host
-        self._home = self._blocks[0].allocate((0,), "float64")
-        self._resources.enter_context(self._scope())
+        self._resources.enter_context(_scope(matrix))
 
     def present(self, small: np.ndarray) -> Array:
-        with self._scope():
+        with _scope(self._home):
             return small if self._to_host else like(small, self._home, small.dtype.name)
 
     def _call(self, block: Block, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        with self._scope():
+        with _scope(self._home):
             return function(block, *args)
 
     def _stack(self, parts: Iterator[Array]) -> Array:
         if self._to_host:
             return super()._stack(parts)
         part = next(parts)
-        with self._scope():
+        with _scope(self._home):
             shared = any(part is array for array in self._blocks[0].state.values())
             return copied(part) if shared else part
 
-    def _scope(self) -> Any:
-        """CuPy computes on the current GPU; torch's autocast would lower the precision."""
-        if library(self._home) == "torch":
-            import torch
 
-            return torch.autocast(self._home.device.type, enabled=False)
-        return (
-            type(self._home.device)(self._home.device.id) if on_gpu(self._home) else nullcontext()
-        )
+def _scope(array: Array) -> Any:
+    """CuPy computes on the current GPU; torch's autocast would lower the precision."""
+    if library(array) == "torch":
+        import torch
+
+        return torch.autocast(array.device.type, enabled=False)
+    return type(array.device)(array.device.id) if on_gpu(array) else nullcontext()
 
 
 def upload(source: Source, device: Any) -> Array:
@@ -84,7 +83,7 @@ def upload(source: Source, device: Any) -> Array:
     if on_gpu(home):
         _check_fits((dtype.itemsize + 16) * math.prod(source.shape), _free_on_gpu(home))
     xp = namespace(home)
-    with home.device if library(home) == "cupy" else nullcontext():
+    with _scope(home):
         whole = xp.empty(source.shape, dtype=getattr(xp, dtype.name), device=home.device)
 
         def put(rows: slice, columns: slice, values: np.ndarray) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from unmar._blocks.local import LocalBlocks
 from unmar._blocks.protocol import TILE_CELLS, Block, Room, even_edges
 from unmar._blocks.scratch import ScratchFile, check_space
-from unmar._blocks.sources import Chunked, Source
+from unmar._blocks.sources import Source, staged
 from unmar._checks import float_type
 from unmar._linalg.arrays import Array
 
@@ -137,15 +137,13 @@ class DiskBlocks(LocalBlocks):
         self, source: Source, budget: int, cell_bytes: int, scratch: Path | None, threads: int
     ) -> None:
         rows, columns = source.shape
-        copies = isinstance(source, Chunked) or getattr(source, "by_column", False)
         state = 8 + float_type(source.dtype).itemsize
-        check_space(scratch, rows * columns * (state + source.dtype.itemsize * copies))
+        check_space(scratch, rows * columns * (state + source.dtype.itemsize * source.by_column))
         cells = budget // 2 // cell_bytes
         threads = max(1, min(threads, cells // max(TILE_CELLS // 2, 16 * columns)))
         room = Room(0, budget / 2 / max(threads / 2, 1), scratch)
         room.require(cell_bytes * columns / 8, f"A row of {columns:,} cells")
-        if isinstance(source, Chunked):
-            source = source.staged(scratch)
+        source = staged(source, scratch)
         height = min(cells // threads // columns, max(_BLOCK_CELLS // columns, _EFFICIENT_ROWS))
         files, row_copies = _Files(scratch), _Files(scratch)
         self._shelved = [

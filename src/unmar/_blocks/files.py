@@ -74,11 +74,17 @@ def open_parquet(path: Any, name: str | None = None) -> Iterator[Any]:
         raise InputError(f"{name or path} cannot be read ({error}): save it again.") from None
 
 
+def index_columns(schema: Any) -> list[str]:
+    """The stored columns that hold a pandas index."""
+    listed = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in schema.names if name in listed]
+
+
 def _numeric_columns(path: Path, schema: Any) -> list[str]:
     from pyarrow import types
 
     kinds = (types.is_floating, types.is_integer, types.is_decimal, types.is_boolean)
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    index = index_columns(schema)
     fields = [field for field in schema if field.name not in index]
     numeric = [field.name for field in fields if any(kind(field.type) for kind in kinds)]
     if len(set(schema.names)) < len(schema.names):

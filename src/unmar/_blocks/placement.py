@@ -71,10 +71,10 @@ class Placement:
                 "they are: leave it out, or move X first."
             )
         if kind not in (None, "dask.array"):
-            return DeviceBlocks(matrix, to_host=False)
+            return DeviceBlocks(matrix, footprint.working, to_host=False)
         source = sources.InArray(matrix) if isinstance(matrix, np.ndarray) else matrix
         if device is not None:
-            return DeviceBlocks(upload(source, device), to_host=True)
+            return DeviceBlocks(upload(source, device), footprint.working, to_host=True)
         if kind is not None:
             if (client := active_client()) is not None:
                 return ClusterBlocks(matrix, client)
@@ -100,7 +100,7 @@ def accept(X: Any) -> tuple[Any, Labels]:
     if isinstance(X, str | os.PathLike):
         source = open_matrix(Path(X))
         return source, Labels(columns=getattr(source, "columns", None))
-    if isinstance(X, sources.InFile | sources.Chunked):
+    if isinstance(X, sources.InFile | sources.Chunked | sources.Changed):
         return X, Labels()
     kind = library(X)
     if kind is None:

@@ -1,6 +1,5 @@
 """Matrices that are read a piece at a time: arrays, memory maps, plain files and Dask arrays."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +15,7 @@ Put = Callable[[slice, slice, np.ndarray], None]
 """Takes the values of some rows and columns."""
 
 PIECE_CELLS = 2**18
+_FEWEST_PIECE_ROWS = 64
 _MAPPED_COLUMNS = 16
 """Each column of a map that is touched can make megabytes around it resident."""
 
@@ -30,6 +30,10 @@ class Source(Protocol):
     def dtype(self) -> np.dtype: ...
 
     @property
+    def by_column(self) -> bool:
+        """Whether the cells of a column lie together."""
+
+    @property
     def T(self) -> "Source": ...
 
     def read(self, rows: slice) -> np.ndarray: ...
@@ -37,11 +41,17 @@ class Source(Protocol):
 
 def store(source: Source, put: Put) -> None:
     """Pass the whole matrix to `put`, in the pieces that are quickest to read."""
-    if isinstance(source, Chunked):
+    if isinstance(source, Chunked | Changed):
         source.store(put)
         return
-    for rows in even_edges(source.shape[0], -(-math.prod(source.shape) // (16 * PIECE_CELLS))):
+    height = max(PIECE_CELLS // source.shape[1], _FEWEST_PIECE_ROWS if source.by_column else 1)
+    for rows in even_edges(source.shape[0], -(-source.shape[0] // height)):
         put(rows, slice(0, source.shape[1]), source.read(rows))
+
+
+def staged(source: Source, scratch: Path | None) -> Source:
+    """The same matrix in a form that is quick to read by rows, copied to scratch if need be."""
+    return source.staged(scratch) if isinstance(source, Chunked | Changed) else source
 
 
 def load(source: Source) -> np.ndarray:
@@ -115,6 +125,7 @@ class Chunked:
 
     shape: tuple[int, int]
     dtype: np.dtype
+    by_column = True
 
     def store(self, put: Put) -> None:
         raise NotImplementedError
@@ -170,18 +181,37 @@ class InDask(Chunked):
         return np.asarray(self._array[rows])
 
 
-class Changed(Chunked):
-    """A source whose values go through a function, cell by cell."""
+@dataclass(frozen=True)
+class Changed:
+    """A source whose values go through a function, cell by cell, as they are read."""
 
-    def __init__(self, source: Source, change: Callable[[np.ndarray], np.ndarray]) -> None:
-        self._source, self._change = source, change
-        self.shape, self.dtype = source.shape, float_type(source.dtype)
+    source: Source
+    change: Callable[[np.ndarray], np.ndarray]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.source.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return float_type(self.source.dtype)
+
+    @property
+    def by_column(self) -> bool:
+        return self.source.by_column
+
+    @property
+    def T(self) -> "Changed":
+        return Changed(self.source.T, self.change)
+
+    def staged(self, scratch: Path | None) -> "Changed":
+        return Changed(staged(self.source, scratch), self.change)
 
     def store(self, put: Put) -> None:
-        store(self._source, lambda rows, columns, part: put(rows, columns, self._changed(part)))
+        store(self.source, lambda rows, columns, part: put(rows, columns, self._changed(part)))
 
     def read(self, rows: slice) -> np.ndarray:
-        return self._changed(self._source.read(rows))
+        return self._changed(self.source.read(rows))
 
     def _changed(self, values: np.ndarray) -> np.ndarray:
-        return self._change(values.astype(self.dtype, copy=False))
+        return self.change(values.astype(self.dtype, copy=False))

@@ -27,6 +27,8 @@ def write_matrix(
     folder: Path, name: str, table: LargeTable, result: BlockResult, budget: int
 ) -> None:
     parts = result._blocks.stream(_in_file_units, result._build, name, table.log)
+    if table.log and name == "cleaned":
+        parts = table.with_unchanged_cells(parts, result._blocks.room.scratch)
     if table.stored is None or result._transposed:
         write_npy(folder / f"{name}.npy", parts, result._shape, result._transposed)
     else:
@@ -36,6 +38,8 @@ def write_matrix(
 
 def _in_file_units(block: Block, build: Builder, name: str, log: bool) -> np.ndarray:
     part = to_numpy(build(block, name))
+    if log and name == "cleaned":  # the exponential would round the cells that were kept
+        return np.where(part == to_numpy(build(block, "data")), np.nan, np.exp(part))
     if log and name == "sparse":
         low = to_numpy(build(block, "low_rank"))
         return np.where(part == 0, 0, np.exp(low + part) - np.exp(low))

@@ -23,6 +23,8 @@ from unmar._lowrank.decomposition import Decomposition
 from unmar._lowrank.stream import Stream
 from unmar._lowrank.verdicts import Fitted
 
+_BATCH_CELLS = 2**18
+
 
 class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Principal components that bad cells, bad rows and gaps do not disturb.
@@ -77,7 +79,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if self.n_components is not None:
             check_count("n_components", self.n_components, high=min(matrix.shape))
         fitted = self._fit_rows(labels, Labelled(matrix, labels), matrix.shape)
-        self._stream: Stream | None = None
+        self._stream: Any = None
         self._loaded: SavedModel | None = None
         return self._adopt(fitted)
 
@@ -88,30 +90,23 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """
         first = not hasattr(self, "_fitted")
         matrix, labels = validated(self, X, reset=first)
-        rows, width = np.asarray(on_host(matrix)[0], np.float64), matrix.shape[1]
-        if np.isinf(rows).any():
-            raise infinite_cell(labels, *np.argwhere(np.isinf(rows))[0])
-        if self.n_components is not None:
-            check_count("n_components", self.n_components, high=width)
-        half_life = (
-            None
-            if self.half_life is None
-            else check_number("half_life", self.half_life, low=10, allow_low=True)
-        )
-        if first and np.isnan(rows).all():
-            raise InputError("Every cell of X is missing: start with some observed rows.")
+        matrix, rank, half_life = on_host(matrix)[0], self.n_components, self.half_life
+        if rank is not None:
+            check_count("n_components", rank, high=matrix.shape[1])
+        if half_life is not None:
+            check_number("half_life", half_life, low=10, allow_low=True)
         # A copy, so that an error or an interruption leaves the model as it was.
-        stream = copy(
-            getattr(self, "_stream", None) or Stream(width, None if first else self._fitted)
-        )
-        fitted = stream.add(
-            rows,
-            lambda some: self._fit_rows(labels, some, some.shape),
-            self.n_components,
-            half_life,
-        )
+        stream = copy(getattr(self, "_stream", None))
+        stream = stream or Stream(matrix.shape[1], None if first else self._fitted)
+        for start in range(0, len(matrix), step := max(_BATCH_CELLS // matrix.shape[1], 256)):
+            rows = np.asarray(matrix[start : start + step], np.float64)
+            if len(infinite := np.argwhere(np.isinf(rows))):
+                raise infinite_cell(labels, start + infinite[0, 0], infinite[0, 1])
+            stream.add(rows, lambda some: self._fit_rows(labels, some, some.shape), rank, half_life)
+        if stream.fitted is None:
+            raise InputError("Every cell of X is missing: start with some observed rows.")
         self._stream = stream
-        return self if not first and fitted is self._fitted else self._adopt(fitted)
+        return self if not first and stream.fitted is self._fitted else self._adopt(stream.fitted)
 
     def _fit_rows(self, labels: Labels, matrix: Any, shape: tuple[int, ...]) -> Fitted:
         if np.ndim(self.detection_limit) > 1:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmar._blocks.files import InParquet, open_npy, open_parquet
+from unmar._blocks.files import InParquet, index_columns, open_npy, open_parquet
 from unmar._blocks.sources import Changed, Source
 from unmar._errors import InputError
 from unmar._io.columns import sort_columns
@@ -47,6 +47,17 @@ class LargeTable(Units):
     @property
     def name(self) -> str:
         return self.path.name
+
+    def with_unchanged_cells(
+        self, parts: Iterable[np.ndarray], scratch: Path | None
+    ) -> Iterator[np.ndarray]:
+        """Fill the NaN cells of consecutive blocks from the file, where it has a usable value."""
+        assert isinstance(self.source, Changed)
+        source, start = self.source.staged(scratch), 0
+        for part in parts:
+            given = source.source.read(slice(start, start := start + len(part)))
+            usable = ~np.isnan(source.change(given.astype(source.dtype)))
+            yield np.where(np.isnan(part) & usable, given, part).astype(part.dtype, copy=False)
 
     def beside(self, names: list[str], parts: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
         """Pair consecutive blocks of rows with the same rows of some stored columns, or None."""
@@ -130,8 +141,10 @@ def open_large(path: Path, reading: Reading) -> LargeTable:
         places, labels, unused = list(range(len(names))), [], []
         key: list[str] = []
     else:
-        body, order = _first_rows(path)
+        body, order, index = _first_rows(path)
         kinds = sort_columns(Raw(body.copy(deep=False), order, "Parquet"), reading)
+        kinds.numbers = [place for place in kinds.numbers if place not in index]
+        kinds.labels = [*index, *(place for place in kinds.labels if place not in index)]
         numeric = [place for place, dtype in enumerate(body.dtypes) if dtype.kind in "iuf"]
         if worded := [order[place] for place in sorted(set(kinds.numbers) - set(numeric))]:
             raise InputError(
@@ -175,8 +188,8 @@ def open_large(path: Path, reading: Reading) -> LargeTable:
     return table
 
 
-def _first_rows(path: Path) -> tuple[pd.DataFrame, list[str]]:
-    """A few columns at a time, as each holds large buffers."""
+def _first_rows(path: Path) -> tuple[pd.DataFrame, list[str], list[int]]:
+    """With the columns' names, and the places of a pandas index. Each open column has buffers."""
     with open_parquet(path) as file:
         names = file.schema_arrow.names
         lines: dict[int, pd.Series] = {}
@@ -186,8 +199,11 @@ def _first_rows(path: Path) -> tuple[pd.DataFrame, list[str]]:
         for start in range(0, len(names), _SAMPLED_COLUMNS):
             some = names[start : start + _SAMPLED_COLUMNS]
             batch = next(file.iter_batches(height, columns=some, use_threads=False))
-            lines |= {place: batch[name].to_pandas() for place, name in enumerate(some, start)}
-    return pd.DataFrame(lines), names
+            for place, name in enumerate(some, start):
+                decimal = str(batch[name].type).startswith("decimal")
+                lines[place] = (batch[name].cast("float64") if decimal else batch[name]).to_pandas()
+        index = index_columns(file.schema_arrow)
+    return pd.DataFrame(lines), names, [names.index(name) for name in index]
 
 
 def _prepared(markers: list[float], log: bool, values: np.ndarray) -> np.ndarray:

@@ -35,7 +35,7 @@ _RESCUES = 3
 _FREE_REFITS = 8
 """After so many refits without progress, choices that flip back and forth are held."""
 _JUDGED_ROWS = 50_000
-_SAVED_STATE = ("Z", "P", "occupied", "included", "good")
+_SAVED_STATE = ("Z", "P", "occupied", "included", "good", "limits")
 
 
 @dataclass(frozen=True)

@@ -5,20 +5,21 @@ from collections.abc import Callable
 
 import numpy as np
 
-from unmar._linalg.arrays import Array, library, like, to_numpy
+from unmar._linalg.arrays import Array, library, like, to_numpy, type_name
 from unmar._lowrank.model import Limits
 from unmar._lowrank.rules import Program, PursuitStep, TrimmedStep
 
-_TRIED_GPUS: dict[tuple[str | None, str], bool] = {}
+_TRIED_GPUS: dict[tuple[str | None, ...], bool] = {}
 
 
 def passes_on_gpu(state: Array) -> bool:
     """Compare the kernels with the portable rules once on each GPU, as toolkits and cards vary."""
-    place = (library(state), str(state.device))
+    place = (library(state), str(state.device), type_name(state))
     if place not in _TRIED_GPUS:
         _TRIED_GPUS[place] = True
         try:
-            compare_fused_rules(lambda array: like(array, state, array.dtype.name), (70, 45), "df")
+            for types in (data + np.dtype(type_name(state)).char for data in "df"):
+                compare_fused_rules(lambda x: like(x, state, x.dtype.name), (70, 45), types)
         except Exception as error:
             _TRIED_GPUS[place] = False
             warnings.warn(

@@ -158,5 +158,7 @@ class Pursuit:
             position=asdict(self._now),
             penalty=asdict(self._penalty),
             tracker=self._tracker.snapshot(),
-            sums={name: self._sums[name] for name in ("gram", "cross") if name in self._sums},
+            sums={
+                name: self._sums[name] for name in ("gram", "cross", "dual") if name in self._sums
+            },
         )

@@ -38,7 +38,7 @@ def rescue_columns(blocks: Blocks, model: Model, columns: Columns) -> Model | No
         design = np.column_stack([np.ones(len(data)), scores / model.strengths])
         with np.errstate(over="ignore"):
             y = np.clip((data - centre[some]) / scale[some], -1e6, 1e6)
-        coefficients, spread = _trimmed_regression(design, y)
+        coefficients, spread = trimmed_regression(design, y)
         better = spread < 0.6 * np.sqrt(model.freedom[some])
         some, coefficients = some[better], coefficients[better] * scale[some[better], None]
         centre[some] += coefficients[:, 0]
@@ -67,7 +67,7 @@ def _read_block(block: Block, columns: np.ndarray) -> Sums:
     return {"data": list(map(to_numpy, tiles)), "scores": [to_numpy(scores[included])]}
 
 
-def _trimmed_regression(design: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def trimmed_regression(design: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Regress each column of y on the design; return the coefficients and the noise levels.
 
     The starts are the lowest, the middle and the highest values, one of which is free of errors

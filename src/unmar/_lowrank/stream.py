@@ -17,6 +17,7 @@ from unmar._linalg.threads import serial_blas
 from unmar._lowrank import noise
 from unmar._lowrank.fitting import highest_rank
 from unmar._lowrank.projection import Projection, project
+from unmar._lowrank.rescue import trimmed_regression
 from unmar._lowrank.row_scores import ROW_THRESHOLD, RowJudge, row_evidence
 from unmar._lowrank.sketch import Sketch
 from unmar._lowrank.verdicts import Fitted
@@ -29,6 +30,7 @@ _MOST_ROWS = 256
 _SPARE_DIRECTIONS = 30
 _STRANGE_SHARE = 0.3
 _SAME_NOISE = 2.0
+_ASLEEP = 1e-4
 
 
 class Stream:
@@ -48,8 +50,8 @@ class Stream:
         fit: Callable[[np.ndarray], Fitted],
         rank: int | None,
         half_life: float | None,
-    ) -> Fitted:
-        """Take in some rows, and return the model as it then stands."""
+    ) -> None:
+        """Take in some rows. `fitted` is then the model, once any cell has been observed."""
         rows = np.concatenate([self._waiting, rows[~np.isnan(rows).all(axis=1)]])
         memory = np.inf if half_life is None else half_life / np.log(2)
         length = int(min(self._length, max(memory, noise.FEWEST_SAMPLED / 2)))
@@ -63,8 +65,6 @@ class Stream:
                 self._follow(rows[:step], fit, rank, length, np.exp(-len(rows[:step]) / memory))
                 rows = rows[step:]
         self._waiting = rows.copy()
-        assert self.fitted is not None
-        return self.fitted
 
     def _warm_up(
         self, rows: np.ndarray, fit: Callable[[np.ndarray], Fitted], length: int
@@ -74,7 +74,7 @@ class Stream:
         self._window = np.concatenate([self._window, rows[:room]])
         self._since_fit += len(rows[:room])
         full = len(self._window) >= length
-        if full or self._since_fit >= 0.1 * len(self._window):
+        if full or self._since_fit >= max(0.1 * len(self._window), 1):
             self.fitted, self._since_fit = fit(self._window), 0
         if full and self.fitted is not None:
             self._floor = noise.describe_sample(self._window).floor
@@ -94,13 +94,14 @@ class Stream:
         self._sketch = self._sketch.faded(kept_share)
         repairer = self.fitted
         seen, good = _judged(repairer, rows)
-        wakes = repairer.unseen & ~np.isnan(rows).all(axis=0)
-        if good.mean() < 1 - _STRANGE_SHARE or wakes.any():
+        if good.mean() < 1 - _STRANGE_SHARE:
             rows = self._strangers = np.concatenate([self._strangers, rows])
             if (fresh := self._new_regime(fit, length)) is None:
                 return
             repairer, (seen, good) = fresh, _judged(fresh, rows)
-            self._adopt_columns(fresh)
+            old = self.fitted.model
+            scale = np.where(fresh.unseen | self.fitted.unseen, old.scale, fresh.model.scale)
+            self.fitted = replace(self.fitted, model=replace(old, scale=scale))
             self._window, self._since_fit = self._window[:0], length
         self._strangers, self._since_trial = self._strangers[:0], 0
         self._window = np.concatenate([self._window, rows])[-length:]
@@ -108,9 +109,10 @@ class Stream:
 
         model, scale = repairer.model, self.fitted.model.scale
         repaired = model.centre + model.scale * seen.repaired[good]
-        repaired[:, repairer.unseen] = self._sketch.mean[repairer.unseen]
+        unseen = repairer.unseen | self.fitted.unseen
+        repaired[:, unseen], trusted = self._sketch.mean[unseen], seen.trusted[good] & ~unseen
         width = 2 * max(model.rank, self.fitted.model.rank, rank or 0) + _SPARE_DIRECTIONS
-        self._sketch = self._sketch.with_rows(repaired, seen.trusted[good], scale, width)
+        self._sketch = self._sketch.with_rows(repaired, trusted, scale, width)
         self.fitted = self._recast(scale, rank)
         if self._since_fit >= length / 4 and len(self._window) >= 2 * _FEWEST_ROWS:
             self._calibrate(rank)
@@ -127,22 +129,34 @@ class Stream:
         orderly = not both.any() or np.median(ratios) <= _SAME_NOISE
         return fresh if orderly or held >= length else None
 
-    def _adopt_columns(self, fresh: Fitted) -> None:
-        """Take a new regime's noise levels, and the centres of columns that it first observed."""
+    def _wake_columns(self, rows: np.ndarray, scores: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        """Take in columns that were empty or constant and now vary. Return the columns' scales.
+
+        The projection trusts none of their cells, so they are regressed on the rows' scores.
+        """
         assert self.fitted is not None
         assert self._sketch is not None
-        old, sketch = self.fitted, self._sketch
-        woken = old.unseen & ~fresh.unseen
-        self._floor = np.where(woken, noise.describe_sample(self._strangers).floor, self._floor)
-        self._sketch = replace(
-            sketch,
-            mean=np.where(woken, fresh.model.centre, sketch.mean),
-            vectors=sketch.vectors * ~woken[:, None],
-        )
-        scale = np.where(fresh.unseen, old.model.scale, fresh.model.scale)
-        self.fitted = replace(
-            old, model=replace(old.model, scale=scale), unseen=old.unseen & fresh.unseen
-        )
+        model, sketch, counts = self.fitted.model, self._sketch, (~np.isnan(rows)).sum(axis=0)
+        enough = counts >= max(2 * _FEWEST_ROWS, 5 * (model.rank + 1))
+        if not enough.any():
+            return scale
+        now = noise.describe_sample(rows)
+        before = model.scale * np.sqrt(1 + np.square(model.directions) @ model.strengths**2)
+        woken = enough & (self.fitted.unseen | (before < _ASLEEP * now.spread))
+        if not woken.any():
+            return scale
+        centre, unit = now.centre[woken], now.spread[woken]
+        y = np.clip((rows[:, woken] - centre) / unit, -1e6, 1e6)
+        slopes, spread = trimmed_regression(np.column_stack([np.ones(len(y)), scores]), y)
+        mean, vectors, trusted = sketch.mean.copy(), sketch.vectors.copy(), sketch.trusted.copy()
+        mean[woken], vectors[woken] = centre + unit * slopes[:, 0], 0
+        vectors[woken, : model.rank] = unit[:, None] * slopes[:, 1:]
+        trusted[woken] = sketch.weight * counts[woken] / len(rows)
+        self._sketch = replace(sketch, mean=mean, vectors=vectors, trusted=trusted)
+        self.fitted = replace(self.fitted, unseen=self.fitted.unseen & ~woken)
+        self._floor, scale = np.where(woken, now.floor, self._floor), scale.copy()
+        scale[woken] = np.maximum(unit * np.minimum(spread, 1), now.floor[woken])
+        return scale
 
     def _recast(self, scale: np.ndarray, rank: int | None) -> Fitted:
         """The model of the sketch, whose vectors must be orthonormal in units of `scale`."""
@@ -183,10 +197,12 @@ class Stream:
         change = noise.recalibrate([np.where(counted, seen.z, np.nan)]) * model.caution
         change = np.where(counted.sum(axis=0) >= _FEWEST_ROWS, np.clip(change, 0.1, 10), 1)
         scale = np.maximum(model.scale * change, self._floor)
+        scale = self._wake_columns(self._window[good], seen.scores[good], scale)
         nothing, width = self._window[:0], len(self._sketch.excess)
         self._sketch = self._sketch.with_rows(nothing, nothing, scale, width)
         self.fitted = self._recast(scale, rank)
-        caution = noise.caution(model.threshold, counted.sum(axis=0) - model.rank)
+        measured = np.count_nonzero(~np.isnan(self._window[good]), axis=0)
+        caution = noise.caution(model.threshold, measured - model.rank)
         self.fitted = replace(self.fitted, model=replace(self.fitted.model, caution=caution))
         self.fitted = replace(self.fitted, judge=_learnt(self.fitted, self._window)[1])
         self._since_fit = 0
