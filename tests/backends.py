@@ -9,7 +9,7 @@ import pytest
 import unmar
 from unmar._linalg.arrays import to_numpy
 
-BACKENDS = ("memory", "disk", "dask", "cluster", "strict", "torch", "torch-cuda", "cupy")
+BACKENDS = ("memory", "disk", "cluster", "strict", "torch", "torch-cuda", "cupy")
 LARGE = {"low_rank", "sparse", "dual", "residual", "cleaned", "z_scores", "outliers"}
 
 
@@ -52,14 +52,14 @@ def open_backend(request, folder, monkeypatch):
         with distributed.Client(request.getfixturevalue("scheduler")):
             yield Backend(name, *dask_arrays())
         return
-    if name in ("disk", "dask"):  # even a small matrix gets several blocks on disk
+    if name == "disk":  # even a small matrix gets several blocks on disk
         monkeypatch.setattr("unmar._blocks.placement._memory_need", lambda *args: 2**60)
         monkeypatch.setattr("unmar._blocks.disk._BLOCK_CELLS", 1)
+        monkeypatch.setattr("unmar._blocks.disk._ROW_BYTES", 2**26)
         monkeypatch.setattr("unmar._blocks.disk._EFFICIENT_ROWS", 67)
     makers = {
         "memory": lambda: (lambda X: X, lambda array: type(array) is np.ndarray),
         "disk": lambda: mapped_arrays(folder),
-        "dask": dask_arrays,
         "strict": strict_arrays,
         "torch": lambda: tensors("cpu"),
         "torch-cuda": lambda: tensors("cuda"),

@@ -84,6 +84,16 @@ def test_unusable_dask_input_is_explained(base):
         unmar.sparse_mean(da.zeros((10**7, 10**6), chunks=(10**6, -1)), 3)
 
 
+@pytest.mark.parametrize("memory", [None, "700kB"])
+@pytest.mark.parametrize("flip", [False, True])
+def test_without_a_cluster_a_dask_array_is_solved_here_and_results_are_lazy(base, memory, flip):
+    X = base[0].T if flip else base[0]
+    result = unmar.pcp(da.from_array(X, chunks=(33, 47)), memory=memory)
+    assert isinstance(result.low_rank, da.Array)
+    assert_proved(X, result)
+    np.testing.assert_allclose(result.scores @ result.components, result.low_rank, atol=1e-12)
+
+
 def test_masked_cells_are_gaps(base):
     X = da.ma.masked_greater(da.from_array(base[0]), 5)
     assert_proved(np.where(base[0] > 5, np.nan, base[0]), unmar.pcp(X))

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 import unmar
 from benchmarks.scoring import duality_gap, error_over_oracle, relative_error
@@ -217,12 +218,8 @@ def test_an_interrupted_run_continues_from_its_checkpoint(
     np.testing.assert_allclose(resumed.low_rank, whole.low_rank, atol=1e-9)
 
 
-@pytest.mark.parametrize("flip", [False, True])
-def test_results_are_written_block_by_block_and_drawn(backend, base, flip, tmp_path):
-    from matplotlib.figure import Figure
-
-    X = base[0].T if flip else base[0]
-    for answer in backend.pcp(X), backend.decompose(X):
+def test_results_are_written_block_by_block_and_drawn(backend, base, tmp_path):
+    for answer in backend.pcp(base[0].T), backend.decompose(base[0]):
         answer.result.to_npy("sparse", tmp_path / "S.npy")
         assert np.array_equal(np.load(tmp_path / "S.npy"), answer.sparse)
         axes = unmar.plot.parts(answer.result, Figure().subplots(1, 3))

@@ -34,7 +34,7 @@ class _DeviceBlock(Block):
 
 
 class DeviceBlocks(LocalBlocks):
-    """`cell_bytes` is as in `DiskBlocks`. With `to_host`, results come back as NumPy arrays."""
+    """`cell_bytes` is the solver's working footprint. With `to_host`, results are NumPy arrays."""
 
     def __init__(self, matrix: Array, cell_bytes: int, to_host: bool) -> None:
         history = _HISTORY_BYTES

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from unmar._blocks.local import LocalBlocks
-from unmar._blocks.protocol import TILE_CELLS, Block, Room, even_edges
+from unmar._blocks.protocol import TILE_CELLS, Block, Footprint, Room, even_edges
 from unmar._blocks.scratch import ScratchFile, check_space
 from unmar._blocks.sources import Source, staged
 from unmar._checks import float_type
@@ -19,6 +19,9 @@ from unmar._linalg.arrays import Array
 
 _BLOCK_CELLS = 2**19
 _EFFICIENT_ROWS = 512
+_AMPLE_SUMS = 2**26
+_ROW_BYTES = 400
+"""For a row's factors and scores."""
 
 
 class _Files:
@@ -88,13 +91,12 @@ class _Shelf(MutableMapping[str, np.ndarray]):
 
 
 class _DiskBlock(Block):
-    state: _Shelf
-
-    def __init__(self, source: Source, rows: slice, files: _Files, copies: _Files) -> None:
+    def __init__(self, source: Source, rows: slice, files: _Files | None, copies: _Files) -> None:
+        """Without `files`, the state stays in memory."""
         self.data: Any = source
         self.start, self.dtype = rows.start, float_type(source.dtype).name
         self.shape = (rows.stop - rows.start, source.shape[1])
-        self.state = _Shelf(files, rows.start, self.shape[0])
+        self.state = {} if files is None else _Shelf(files, rows.start, self.shape[0])
         self.copy = _Shelf(copies, rows.start, self.shape[0])
         """Data that lie column by column are slow to read, so they are copied on first use."""
         self.lock = threading.Lock()
@@ -117,7 +119,8 @@ class _DiskBlock(Block):
 
     def put_away(self) -> None:
         self._rows = None
-        self.state.flush()
+        if isinstance(self.state, _Shelf):
+            self.state.flush()
         self.copy.flush()
 
     def forget_data(self, state_too: bool) -> None:
@@ -128,28 +131,34 @@ class _DiskBlock(Block):
 
 
 class DiskBlocks(LocalBlocks):
-    """Half of the budget goes to the blocks being worked on, and half to sums and factors.
+    """Up to half of the budget goes to the blocks being worked on, and up to half to the sums.
 
-    `cell_bytes` is the memory that the solver uses for each cell of the block in hand.
+    What they cannot use keeps the state of the first blocks in memory.
     """
 
     def __init__(
-        self, source: Source, budget: int, cell_bytes: int, scratch: Path | None, threads: int
+        self, source: Source, budget: int, footprint: Footprint, scratch: Path | None, threads: int
     ) -> None:
         rows, columns = source.shape
         state = 8 + float_type(source.dtype).itemsize
         check_space(scratch, rows * columns * (state + source.dtype.itemsize * source.by_column))
-        cells = budget // 2 // cell_bytes
+        cells = budget // 2 // footprint.working
         threads = max(1, min(threads, cells // max(TILE_CELLS // 2, 16 * columns)))
-        room = Room(0, budget / 2 / max(threads / 2, 1), scratch)
-        room.require(cell_bytes * columns / 8, f"A row of {columns:,} cells")
+        pairs = max(threads / 2, 1)
+        sums = min(budget / 2, pairs * max(_AMPLE_SUMS, 128 * columns**2))
+        room = Room(0, sums / pairs, scratch)
+        room.require(footprint.working * columns / 8, f"A row of {columns:,} cells")
         source = staged(source, scratch)
         height = min(cells // threads // columns, max(_BLOCK_CELLS // columns, _EFFICIENT_ROWS))
         files, row_copies = _Files(scratch), _Files(scratch)
+        unused = budget - sums - threads * height * columns * footprint.working
+        kept_rows = unused / (columns * footprint.state + _ROW_BYTES)
         self._shelved = [
-            _DiskBlock(source, part, files, row_copies)
+            _DiskBlock(source, part, None if part.stop <= kept_rows else files, row_copies)
             for part in even_edges(rows, math.ceil(rows / max(height, 1)))
         ]
+        # Freeing one large buffer stops glibc from returning each block's to the system.
+        np.empty(min(budget // 10, 2**25 - 2**16), np.uint8)
         super().__init__(self._shelved, room, threads)
 
     def close(self, failed: bool = False) -> None:

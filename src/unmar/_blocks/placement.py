@@ -17,7 +17,7 @@ from unmar._blocks.disk import DiskBlocks
 from unmar._blocks.files import open_matrix
 from unmar._blocks.local import LocalBlocks
 from unmar._blocks.memory import COPY_BELOW_BYTES, MemoryBlocks
-from unmar._blocks.protocol import TILE_CELLS, Blocks, Room
+from unmar._blocks.protocol import TILE_CELLS, Blocks, Footprint, Room
 from unmar._blocks.scratch import is_mapped
 from unmar._checks import as_matrix, check_matrix, float_type
 from unmar._errors import InputError
@@ -27,16 +27,6 @@ from unmar._linalg.memory import budget_bytes, free_bytes, in_words
 from unmar._linalg.threads import serial_blas
 
 _HISTORY_BYTES = 2**29
-
-
-@dataclass(frozen=True)
-class Footprint:
-    """The bytes that a solver uses for each cell."""
-
-    state: int
-    """Of the whole matrix."""
-    working: int
-    """Of the rows that a thread has in hand."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +78,7 @@ class Placement:
             room = Room(min(spare // 2, _HISTORY_BYTES), sums, scratch)
             blocks = MemoryBlocks(matrix, room, threads)
         else:
-            blocks = DiskBlocks(source, budget, footprint.working, scratch, threads)
+            blocks = DiskBlocks(source, budget, footprint, scratch, threads)
         blocks.lazy = kind is not None
         return blocks
 

@@ -75,6 +75,16 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Footprint:
+    """The bytes that a solver uses for each cell."""
+
+    state: int
+    """Of the whole matrix."""
+    working: int
+    """Of the rows that a thread has in hand."""
+
+
+@dataclass(frozen=True)
 class Room:
     """The memory that a solver may use, in bytes, beyond one state array of the matrix's size."""
 

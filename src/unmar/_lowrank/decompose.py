@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from unmar._blocks.checkpoint import digest, open_checkpoint
-from unmar._blocks.placement import Footprint, Placement, accept
-from unmar._blocks.protocol import Block, Blocks, Sums
+from unmar._blocks.placement import Placement, accept
+from unmar._blocks.protocol import Block, Blocks, Footprint, Sums
 from unmar._checks import check_count, check_number
 from unmar._convergence import Callback, Recorder, warn_unless_converged
 from unmar._errors import InputError

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from unmar._blocks.checkpoint import open_checkpoint
-from unmar._blocks.placement import Footprint, Placement, accept
-from unmar._blocks.protocol import Blocks
+from unmar._blocks.placement import Placement, accept
+from unmar._blocks.protocol import Blocks, Footprint
 from unmar._checks import check_count, check_number
 from unmar._convergence import Callback, Convergence, Recorder, conclude, warn_unless_converged
 from unmar._labels import Labels
