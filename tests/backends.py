@@ -55,6 +55,7 @@ def open_backend(request, folder, monkeypatch):
     if name == "disk":  # even a small matrix gets several blocks on disk
         monkeypatch.setattr("unmar._blocks.placement._memory_need", lambda *args: 2**60)
         monkeypatch.setattr("unmar._blocks.disk._BLOCK_CELLS", 1)
+        monkeypatch.setattr("unmar._blocks.scratch._SMALLEST_WINDOW", 2**12)
         monkeypatch.setattr("unmar._blocks.disk._ROW_BYTES", 2**26)
         monkeypatch.setattr("unmar._blocks.disk._EFFICIENT_ROWS", 67)
     makers = {

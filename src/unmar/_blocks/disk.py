@@ -3,101 +3,35 @@
 import itertools
 import math
 import threading
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
 from unmar._blocks.local import LocalBlocks
 from unmar._blocks.protocol import TILE_CELLS, Block, Footprint, Room, even_edges
 from unmar._blocks.scratch import ScratchFile, check_space
+from unmar._blocks.shelf import Files, Shelf
 from unmar._blocks.sources import Source, staged
 from unmar._checks import float_type
 from unmar._linalg.arrays import Array
 
-_BLOCK_CELLS = 2**19
+_BLOCK_CELLS = 2**21
 _EFFICIENT_ROWS = 512
 _AMPLE_SUMS = 2**26
 _ROW_BYTES = 400
 """For a row's factors and scores."""
 
 
-class _Files:
-    """One scratch file for each kind of state array, which lives while some block uses it."""
-
-    def __init__(self, folder: Path | None) -> None:
-        self._folder, self._lock = folder, threading.Lock()
-        self._open: WeakValueDictionary[tuple[Any, ...], ScratchFile] = WeakValueDictionary()
-
-    def get(self, kind: tuple[Any, ...]) -> ScratchFile:
-        with self._lock:
-            file = self._open[kind] = self._open.get(kind) or ScratchFile(self._folder)
-            return file
-
-
-class _Shelf(MutableMapping[str, np.ndarray]):
-    """A block's state. An array is read when it is first used, and written if it may differ."""
-
-    def __init__(self, files: _Files, start: int, height: int) -> None:
-        self._files, self._start, self._height = files, start, height
-        self._stored: dict[str, tuple[tuple[Any, ...], ScratchFile]] = {}
-        self._dropped: list[Any] = []  # keeps their files open for reuse until the flush
-        self._held: dict[str, np.ndarray] = {}
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self._held:
-            (dtype, shape, _), file = self._stored[name]
-            array = np.empty((self._height, *shape), dtype)
-            self._held[name] = file.read(self._offset(array), array)
-            array.flags.writeable = False
-        return self._held[name]
-
-    def __setitem__(self, name: str, array: np.ndarray) -> None:
-        self._dropped.append(self._stored.pop(name, None))
-        self._held[name] = array
-
-    def __delitem__(self, name: str) -> None:
-        self._dropped.append(self._stored.pop(name, None))
-        self._held.pop(name, None)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._stored or name in self._held
-
-    def __iter__(self) -> Iterator[str]:
-        return iter({**self._stored, **self._held})
-
-    def __len__(self) -> int:
-        return len({**self._stored, **self._held})
-
-    def clear(self) -> None:
-        self._stored, self._held = {}, {}
-
-    def flush(self) -> None:
-        """Write what is new, in the first place of its kind that this block has free."""
-        for name, array in self._held.items():
-            if name not in self._stored:
-                taken = {kind for kind, _ in self._stored.values()}
-                kinds = ((array.dtype, array.shape[1:], place) for place in itertools.count())
-                kind = next(kind for kind in kinds if kind not in taken)
-                file = self._files.get(kind)
-                file.write(self._offset(array), array)
-                self._stored[name] = kind, file
-        self._held, self._dropped = {}, []
-
-    def _offset(self, array: np.ndarray) -> int:
-        return self._start * (array.nbytes // self._height)
-
-
 class _DiskBlock(Block):
-    def __init__(self, source: Source, rows: slice, files: _Files | None, copies: _Files) -> None:
+    def __init__(self, source: Source, rows: slice, files: Files | None, copies: Files) -> None:
         """Without `files`, the state stays in memory."""
         self.data: Any = source
         self.start, self.dtype = rows.start, float_type(source.dtype).name
         self.shape = (rows.stop - rows.start, source.shape[1])
-        self.state = {} if files is None else _Shelf(files, rows.start, self.shape[0])
-        self.copy = _Shelf(copies, rows.start, self.shape[0])
+        self.state = {} if files is None else Shelf(files, rows.start)
+        self.copy = Shelf(copies, rows.start)
         """Data that lie column by column are slow to read, so they are copied on first use."""
         self.lock = threading.Lock()
         self._rows: np.ndarray | None = None
@@ -113,13 +47,11 @@ class _DiskBlock(Block):
         return np.asarray(self._rows[rows], self.dtype)
 
     def edit(self, name: str) -> Array:
-        array = self.state[name] = self.state[name]
-        array.flags.writeable = True
-        return array
+        return self.state.edit(name) if isinstance(self.state, Shelf) else self.state[name]
 
     def put_away(self) -> None:
         self._rows = None
-        if isinstance(self.state, _Shelf):
+        if isinstance(self.state, Shelf):
             self.state.flush()
         self.copy.flush()
 
@@ -150,7 +82,7 @@ class DiskBlocks(LocalBlocks):
         room.require(footprint.working * columns / 8, f"A row of {columns:,} cells")
         source = staged(source, scratch)
         height = min(cells // threads // columns, max(_BLOCK_CELLS // columns, _EFFICIENT_ROWS))
-        files, row_copies = _Files(scratch), _Files(scratch)
+        files, row_copies = Files(scratch), Files(scratch)
         unused = budget - sums - threads * height * columns * footprint.working
         kept_rows = unused / (columns * footprint.state + _ROW_BYTES)
         self._shelved = [
@@ -191,5 +123,5 @@ class DiskBlocks(LocalBlocks):
 
 def _in_memory(block: Block) -> Block:
     copy = Block(np.broadcast_to(0, block.shape), block.start, block.dtype)
-    copy.data, copy.state = None, dict(block.state)
+    copy.data, copy.state = None, {name: np.array(part) for name, part in block.state.items()}
     return copy

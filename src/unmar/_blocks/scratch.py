@@ -1,14 +1,17 @@
 """Scratch files. They have no name, so they vanish even if the process is killed."""
 
+import ctypes
 import errno
 import math
 import mmap
 import os
 import shutil
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +21,9 @@ from unmar._errors import InputError
 from unmar._linalg.memory import in_words
 
 _FULL = {errno.ENOSPC, errno.EFBIG, getattr(errno, "EDQUOT", errno.ENOSPC)}
+_POPULATE_READ, _POPULATE_WRITE = 22, 23
+"""Advice for `madvise`, since Linux 5.14."""
+_SMALLEST_WINDOW = 2**18
 _ELSEWHERE = "name another folder with scratch (--scratch)"
 
 
@@ -72,6 +78,28 @@ class ScratchFile(ArrayFile):
         with disk_errors(self._folder):
             super().write(offset, array)
 
+    def window(
+        self, offset: int, shape: tuple[int, ...], dtype: Any, edit: bool
+    ) -> np.ndarray | None:
+        """A written part of the file as an array without a copy, or None where that is not safe.
+
+        Linux can fetch all the pages first, and so report a failure that would otherwise crash.
+        """
+        size, skipped = math.prod(shape) * np.dtype(dtype).itemsize, offset % mmap.PAGESIZE
+        if sys.platform != "linux" or size < _SMALLEST_WINDOW:
+            return None
+        try:
+            access = mmap.ACCESS_WRITE if edit else mmap.ACCESS_READ
+            pages = mmap.mmap(
+                self._file.fileno(), skipped + size, access=access, offset=offset - skipped
+            )
+        except OSError:
+            return None
+        window = np.ndarray(shape, dtype, pages, skipped)
+        advice = _POPULATE_WRITE if edit else _POPULATE_READ
+        failed = _madvise()(window.ctypes.data - skipped, skipped + size, advice)
+        return None if failed else window
+
     def mapped(self, shape: tuple[int, ...], dtype: Any, writable: bool = False) -> np.ndarray:
         """The file as an array. Room is claimed first, as a full disk would crash the mapping."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -81,6 +109,14 @@ class ScratchFile(ArrayFile):
             with disk_errors(self._folder):
                 os.posix_fallocate(self._file.fileno(), 0, size)
         return np.memmap(self._file, dtype, "r+" if writable else "r", shape=shape)
+
+
+@cache
+def _madvise() -> Any:
+    """The C function, since the method of `mmap` would hold up other threads."""
+    function = ctypes.CDLL(None).madvise
+    function.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    return function
 
 
 @contextmanager
