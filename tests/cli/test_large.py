@@ -52,6 +52,16 @@ def test_a_parquet_file_in_blocks_gives_what_it_gives_whole(unmar_cli, readings)
     assert summary("a")["finding"] == summary("b")["finding"]
 
 
+def test_the_share_of_touched_cells_leaves_out_the_gaps(unmar_cli):
+    X = make_exact_low_rank(600, 100, 3).data
+    X[np.random.default_rng(0).random(X.shape) < 0.3] = np.nan
+    np.save("X.npy", X)
+    for folder, flags in ("whole", ()), ("blocks", ("--memory", "3MB")):
+        unmar_cli("decompose", "X.npy", "--exact", "-o", folder, *flags)
+        share = np.count_nonzero(np.load(f"{folder}/sparse.npy")) / np.isfinite(X).sum()
+        assert f"{share:.1%}" in summary(folder)["finding"][0]
+
+
 def test_an_index_stays_a_label_and_decimals_are_numbers(unmar_cli):
     frame = pd.DataFrame(make_low_rank(3000, 9, 2).data).add_prefix("s")
     frame["s0"] = [Decimal(f"{value:.3f}") for value in frame["s0"]]

@@ -14,6 +14,7 @@ from unmar._checks import check_matrix
 from unmar._errors import DataWarning, InputError
 from unmar._labels import listing
 
+SIGNATURES = {b"PAR1": "parquet", b"\x93NUMPY": "npy"}
 _PARQUET_COLUMNS = 8
 """Each column that is being read holds a page and a dictionary of about a megabyte."""
 
@@ -97,23 +98,24 @@ def _numeric_columns(path: Path, schema: Any) -> list[str]:
     return numeric
 
 
+def block_format(path: Path) -> str | None:
+    """The name in `SIGNATURES` that a plain file's first bytes show, or None."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        start = file.read(8)
+    return next((name for magic, name in SIGNATURES.items() if start.startswith(magic)), None)
+
+
 def open_matrix(path: Path) -> Source:
     """An NPY or Parquet file, recognised by its content."""
-    start = b""
-    if path.is_file():
-        with path.open("rb") as file:
-            start = file.read(6)
-    elif path.suffix in (".npy", ".parquet"):
+    if path.suffix in (".npy", ".parquet") and not path.is_file():
         raise InputError(f"There is no file {path}: check the name and the folder.")
-    source: Source
-    if start.startswith(b"PAR1"):
-        source = InParquet(path)
-    elif start == b"\x93NUMPY":
-        source = open_npy(path)
-    else:
+    if (kind := block_format(path)) is None:
         raise InputError(
             "X is a path or text, but not an NPY or Parquet file: load it with unmar.read_table."
         )
+    source: Source = InParquet(path) if kind == "parquet" else open_npy(path)
     check_matrix(source.shape, source.dtype)
     return source
 

@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 from unmar._blocks.protocol import Block
+from unmar._blocks.writing import write_npy
 from unmar._cli.table_files import write_components
 from unmar._io.large import LargeTable
 from unmar._io.output import write_csv
 from unmar._labels import component_names
-from unmar._linalg.arrays import to_numpy
+from unmar._linalg.arrays import namespace, to_numpy
 from unmar._lowrank.decomposition import Decomposition
-from unmar._lowrank.parts import BlockResult, Builder, write_npy
+from unmar._lowrank.parts import BlockResult, Builder
 from unmar._lowrank.pcp import PCPResult
-from unmar._report.findings import WORST_ROWS, Digest
+from unmar._report.findings import WORST_ROWS, Digest, row_verdicts
 
 _LISTED_CELLS = 100_000
 _GROUP_SHARE = 4
@@ -47,11 +48,15 @@ def _in_file_units(block: Block, build: Builder, name: str, log: bool) -> np.nda
 
 
 def write_exact(folder: Path, table: LargeTable, result: PCPResult, budget: int) -> float:
-    """Write L, S and Y, and return the share of the cells that S touches."""
+    """Write L, S and Y, and return the share of the observed cells that S touches."""
     for name in "low_rank", "sparse", "dual":
         write_matrix(folder, name, table, result, budget)
-    touched = sum(np.count_nonzero(part) for part in result._stream("sparse"))
-    return float(touched / np.prod(result._shape))
+    return float(sum(result._blocks.stream(_touched, result._build)) / result._observed_cells)
+
+
+def _touched(block: Block, build: Builder) -> int:
+    sparse = build(block, "sparse")
+    return int(namespace(sparse).count_nonzero(sparse))
 
 
 def write_findings(folder: Path, table: LargeTable, result: Decomposition, budget: int) -> Digest:
@@ -84,10 +89,9 @@ def _rows(table: LargeTable, result: Decomposition) -> Iterator[pd.DataFrame]:
 
 
 def _row_block(block: Block, build: Builder) -> pd.DataFrame:
-    names = ("row_scores", "outlier_rows", "flag_counts", "scores")
-    strangeness, bad, flags, scores = (to_numpy(build(block, name)) for name in names)
-    rows = {"row": block.start + 1 + np.arange(len(bad)), "row_score": strangeness.round(3)}
-    return pd.DataFrame(rows | {"outlier": bad, "flagged_cells": flags} | dict(enumerate(scores.T)))
+    rows = {"row": block.start + 1 + np.arange(block.shape[0])}
+    verdicts = row_verdicts(lambda name: to_numpy(build(block, name)))
+    return pd.DataFrame(rows | verdicts | dict(enumerate(to_numpy(build(block, "scores")).T)))
 
 
 def _worst_cells(

@@ -10,6 +10,7 @@ import numpy as np
 
 from unmar._blocks.cluster import as_dask
 from unmar._blocks.device import empty_on
+from unmar._blocks.files import block_format
 from unmar._blocks.placement import Placement
 from unmar._cli.run import Run
 from unmar._errors import InputError
@@ -58,8 +59,7 @@ class Workplace:
             return False
         if cells * _WHOLE_BYTES_PER_CELL <= budget:
             return False
-        with Path(file).open("rb") as opened:
-            parquet = opened.read(4) == b"PAR1"
+        parquet = block_format(Path(file)) == "parquet"
         whole_only = (
             ("period", "transpose") if parquet else ("period", "columns", "exclude", "labels")
         )

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmar._blocks.files import InParquet, index_columns, open_npy, open_parquet
+from unmar._blocks.files import InParquet, block_format, index_columns, open_npy, open_parquet
 from unmar._blocks.sources import Changed, Source
 from unmar._errors import InputError
 from unmar._io.columns import sort_columns
 from unmar._io.numbers import likely_marker, marker_warning, numeric_markers
 from unmar._io.raw import Raw, Reading
-from unmar._io.source import open_source
 from unmar._io.table import Units
 from unmar._labels import listing
 
@@ -116,22 +115,20 @@ def _regrouped(parts: Iterable[np.ndarray], size: int) -> Iterator[np.ndarray]:
 
 def count_cells(file: str) -> int | None:
     """The size of a plain NPY or Parquet table on disk, or None for any other input."""
-    if file == "-" or not Path(file).is_file():
+    if file == "-" or (kind := block_format(Path(file))) is None:
         return None
-    with Path(file).open("rb") as opened:
-        start = opened.read(6)
     try:
-        if start.startswith(b"PAR1"):
-            with open_parquet(Path(file)) as stored:
-                return int(stored.metadata.num_rows * stored.metadata.num_columns)
-        return int(np.prod(open_npy(Path(file), True).shape)) if start == b"\x93NUMPY" else None
+        if kind == "npy":
+            return int(np.prod(open_npy(Path(file), True).shape))
+        with open_parquet(Path(file)) as stored:
+            return int(stored.metadata.num_rows * stored.metadata.num_columns)
     except InputError:  # the ordinary reader takes more, and explains the rest
         return None
 
 
 def open_large(path: Path, reading: Reading) -> LargeTable:
     """Sort the columns by the first rows, as `load_table` would, and read nothing else."""
-    is_array = open_source(path).kind == "npy"
+    is_array = block_format(path) == "npy"
     if is_array:
         source: Source = open_npy(path, flatten=True)
         source = source.T if reading.transpose else source

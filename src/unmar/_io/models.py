@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from unmar._blocks.writing import drafted
 from unmar._convergence import Convergence
 from unmar._errors import InputError
-from unmar._io.output import write_text
 from unmar._linalg.distances import Ellipsoid
 from unmar._lowrank.model import Limits, Model
 from unmar._lowrank.row_scores import RowJudge
@@ -70,7 +70,8 @@ def save_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
         },
     }
     text = json.dumps(document, default=lambda array: array.tolist(), allow_nan=False)
-    write_text(Path(path), text + "\n")
+    with drafted(Path(path)) as draft:
+        draft.write_text(text + "\n", encoding="utf-8")
 
 
 def load_model(path: str | os.PathLike[str]) -> SavedModel:

@@ -23,14 +23,6 @@ _FORMULA = r"\s*[=+\-@]|[\t\r]"
 _PLAIN_NUMBER = r"[+-]?(?:[\d.,]*\d[\d.,]*(?:[eE][+-]?\d+)?)?"
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace one file atomically."""
-    with tempfile.TemporaryDirectory(prefix=".unmar-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
-
-
 class ResultFolder:
     """A folder of results. Files are written to `draft`, and move into place together."""
 

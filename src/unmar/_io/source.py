@@ -17,6 +17,7 @@ from typing import IO, Any, Literal
 
 import numpy as np
 
+from unmar._blocks.files import SIGNATURES
 from unmar._errors import InputError
 from unmar._linalg.memory import free_bytes, in_words
 
@@ -28,12 +29,7 @@ SWELLING = 200
 ANY_SWELLING = 128 * 10**6
 
 _PACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
-_KINDS: dict[bytes, Kind] = {
-    b"\xd0\xcf\x11\xe0": "workbook",
-    b"PAR1": "parquet",
-    b"\x93NUMPY": "npy",
-    b"MATLAB ": "mat",
-}
+_KINDS: dict[bytes, Any] = {b"\xd0\xcf\x11\xe0": "workbook", b"MATLAB ": "mat", **SIGNATURES}
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,14 @@
 """What the results of `pcp` and `decompose` share: large arrays are built from their blocks."""
 
 import os
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from unmar._blocks.protocol import Block, Blocks
-from unmar._blocks.scratch import disk_errors
+from unmar._blocks.writing import write_npy
 from unmar._checks import check_choice
 from unmar._labels import Labels
 from unmar._linalg.arrays import Array, to_numpy
@@ -57,24 +56,13 @@ class BlockResult(Summarised):
         if self._transposed:
             rows, columns = columns or slice(None), rows
         wanted = range(self._blocks.shape[0])[rows]
-        parts = self._blocks.stream(_picked, self._build, name, wanted, columns)
-        picked = np.concatenate(list(parts))
+        picked, filled = np.empty(0), 0
+        for part in self._blocks.stream(_picked, self._build, name, wanted, columns):
+            if filled == 0:
+                picked = np.empty((len(wanted), *part.shape[1:]), part.dtype)
+            picked[filled : filled + len(part)] = part
+            filled += len(part)
         return picked.T if self._transposed else picked
-
-
-def write_npy(path: Path, parts: Iterable[np.ndarray], shape: Any, by_column: bool) -> None:
-    """Write a matrix atomically, from consecutive blocks of its rows or of its transpose's."""
-    with (
-        disk_errors(path.parent, "write somewhere else"),
-        tempfile.TemporaryDirectory(prefix=".unmar-", dir=path.parent) as folder,
-    ):
-        with Path(folder, path.name).open("wb") as file:
-            for number, part in enumerate(parts):
-                if number == 0:
-                    header = {"descr": part.dtype.str, "fortran_order": by_column, "shape": shape}
-                    np.lib.format.write_array_header_1_0(file, header)
-                file.write(np.ascontiguousarray(part).data)
-        Path(folder, path.name).replace(path)
 
 
 def _picked(block: Block, build: Builder, name: str, rows: range, columns: Any) -> np.ndarray:
@@ -83,4 +71,4 @@ def _picked(block: Block, build: Builder, name: str, rows: range, columns: Any) 
     first = first if first >= 0 else first % rows.step
     stop = min(max(rows.stop - block.start, 0), block.shape[0])
     part = part[min(first, stop) : stop : rows.step, ...]
-    return np.array(to_numpy(part if columns is None else part[:, columns]))
+    return to_numpy(part if columns is None else part[:, columns])

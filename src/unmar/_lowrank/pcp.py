@@ -53,6 +53,7 @@ class PCPResult(BlockResult):
     _blocks: Blocks
     _build: Solution
     _labels: Labels
+    _observed_cells: int
     _transposed: bool
 
     _MATRICES = ("low_rank", "sparse", "dual")
@@ -194,6 +195,7 @@ def pcp(
         _build=solution,
         _labels=labels,
         _transposed=transposed,
+        _observed_cells=int(found.column_counts.sum()),
     )
 
 

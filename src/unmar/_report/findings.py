@@ -16,6 +16,15 @@ from unmar._lowrank.pcp import PCPResult
 WORST_ROWS = 15
 
 
+def row_verdicts(pick: Callable[[str], np.ndarray]) -> dict[str, np.ndarray]:
+    """The columns of scores.csv that judge a row, given a way to get a result's arrays by name."""
+    return {
+        "row_score": pick("row_scores").round(3),
+        "outlier": pick("outlier_rows"),
+        "flagged_cells": pick("flag_counts"),
+    }
+
+
 @dataclass
 class Digest:
     """What the report says of a decomposition. It is small however large the table is."""
@@ -126,15 +135,8 @@ class Findings(Parts):
     @cached_property
     def rows(self) -> pd.DataFrame:
         """Each row or period with its score, in the file's order."""
-        result = self.result
-        return pd.DataFrame(
-            {
-                "row" if self.folding is None else "period": result._labels.index,
-                "row_score": result._pick("row_scores").round(3),
-                "outlier": result._pick("outlier_rows"),
-                "flagged_cells": result._pick("flag_counts"),
-            }
-        )
+        names = {"row" if self.folding is None else "period": self.result._labels.index}
+        return pd.DataFrame(names | row_verdicts(self.result._pick))
 
     def digest(self) -> Digest:
         table, gaps = self.table, np.isnan(self.table.values)
