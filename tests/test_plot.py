@@ -1,6 +1,7 @@
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 
 import unmar
@@ -40,3 +41,18 @@ def test_the_three_parts_of_pcp_add_up(base):
     )
     unclipped = (np.abs(data) < 9) & (np.abs(sparse) < 9)
     np.testing.assert_allclose((low + sparse)[unclipped], data[unclipped], atol=1e-9)
+
+
+@pytest.mark.parametrize("width", [3.5, 10])
+@pytest.mark.parametrize("name", ["flags", "outlier_map", "loadings", "series"])
+def test_long_labels_do_not_overlap(name, width):
+    frame = pd.DataFrame(make_low_rank(300, 40, 2, bad_rows=0.05).data)
+    frame = frame.add_prefix("station_number_", axis=0).add_prefix("sensor_", axis=1)
+    figure, ax = plt.subplots(figsize=(width, 3), layout="constrained")
+    getattr(unmar.plot, name)(unmar.decompose(frame), ax=ax)
+    figure.canvas.draw()
+    groups = [ax.texts] if name == "outlier_map" else [ax.get_xticklabels(), ax.get_yticklabels()]
+    assert groups[0]
+    for texts in groups:
+        boxes = [text.get_window_extent() for text in texts]
+        assert not any(box.count_overlaps(boxes[:place]) for place, box in enumerate(boxes))

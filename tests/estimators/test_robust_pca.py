@@ -84,7 +84,13 @@ def test_a_version_1_file_still_opens_and_means_the_same():
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"version": 2}, "upgrade"), ({"scale": [1.0]}, "scale"), ({"format": "x"}, "not an unmar")],
+    [
+        ({"version": 2}, "upgrade"),
+        ({"version": "1"}, "damaged .field 'version'"),
+        ({"scale": [1.0]}, "scale"),
+        ({"convergence": {}}, "field 'status'"),
+        ({"format": "x"}, "not an unmar"),
+    ],
 )
 def test_a_newer_or_damaged_file_is_refused(tmp_path, change, message):
     path = tmp_path / "model.json"

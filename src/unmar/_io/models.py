@@ -18,6 +18,7 @@ from unmar._lowrank.verdicts import Fitted
 
 _FORMAT = "unmar.RobustPCA"
 _VERSION = 1
+_ENDING = ("status", "message", "n_iter", "gap")
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,7 @@ def save_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
             "whiten": judge.shape.whiten,
             "count": judge.shape.count,
         },
-        "convergence": {
-            name: getattr(ended, name) for name in ("status", "message", "n_iter", "gap")
-        },
+        "convergence": {name: getattr(ended, name) for name in _ENDING},
     }
     text = json.dumps(document, default=lambda array: array.tolist(), allow_nan=False)
     with drafted(Path(path)) as draft:
@@ -85,18 +84,21 @@ def load_model(path: str | os.PathLike[str]) -> SavedModel:
             f"{path} is not an unmar model, or is cut short: give the model.json that "
             "`unmar decompose` or `RobustPCA.save` wrote."
         )
-    if document.get("version") != _VERSION:
+    if type(version := document.get("version")) is int and version > _VERSION:
         raise InputError(
-            f"{path} has format version {document.get('version')}, and this unmar reads up to "
+            f"{path} has format version {version}, and this unmar reads up to "
             f"version {_VERSION}: upgrade unmar."
         )
     try:
         return _parse(document)
     except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged (field {error}): fit the model again.") from None
+        cause = f"field {error}" if isinstance(error, KeyError) else "a field has the wrong type"
+        raise InputError(f"{path} is damaged ({cause}): fit the model again.") from None
 
 
 def _parse(document: dict[str, Any]) -> SavedModel:
+    if document["version"] != _VERSION:
+        raise KeyError("version")
     width, rank, rows = len(document["center"]), len(document["strengths"]), document["rows"]
 
     def field(name: str, *shape: int, within: Any = document, positive: bool = False) -> Any:
@@ -135,7 +137,7 @@ def _parse(document: dict[str, Any]) -> SavedModel:
         Limits(bool(document["nonnegative"]), detection),
         field("unseen", width).astype(bool),
         field("spectrum", len(document["spectrum"])),
-        Convergence(**document["convergence"]),
+        Convergence(**{name: document["convergence"][name] for name in _ENDING}),
     )
     return SavedModel(
         fitted,

@@ -153,6 +153,5 @@ def _draw_weights(samples: pd.DataFrame, ax: Any) -> None:
         shown = part.iloc[:: len(part) // 5000 + 1]
         ax.plot(shown.index, shown["weight"], ".", color=colour, label=f"{label} ({len(part):,})")
     axes_or_new(ax).set(title="Weights of the samples", ylabel="weight", ylim=(-0.05, 1.05))
-    name_ticks(ax.xaxis, list(samples["sample"]), len(samples), 7)
-    ax.tick_params(axis="x", rotation=0)
+    name_ticks(ax.xaxis, list(samples["sample"]), len(samples), 7, level=True)
     ax.legend(loc="center right")

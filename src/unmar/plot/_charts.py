@@ -1,15 +1,28 @@
 """Line and scatter charts of results."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from matplotlib.transforms import Bbox
 
 from unmar._errors import InputError
 from unmar._lowrank.decomposition import Decomposition
-from unmar.plot._style import BLUE, GREY, RED, axes_or_new, name_at, name_ticks, plain
+from unmar.plot._style import (
+    BLUE,
+    GREY,
+    RED,
+    SMALL,
+    axes_or_new,
+    name_at,
+    name_ticks,
+    plain,
+    size_in_points,
+    text_width,
+)
 
 _MOST_POINTS = 4000
 _MOST_MAPPED_ROWS = 250_000
@@ -28,6 +41,9 @@ def spectrum(result: Decomposition, ax: Axes | None = None) -> Axes:
         yscale="log", xlabel="component", ylabel="singular value / noise floor", title="Spectrum"
     )
     ax.set_ylim(min(0.3, 0.7 * values.min(initial=1)), max(3, 1.5 * values.max(initial=1)))
+    ax.yaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+    if ax.get_ylim()[1] < 30:
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(frameon=False)
     return ax
@@ -69,24 +85,33 @@ def outlier_map(result: Any, ax: Axes | None = None) -> Axes:
         title="Outlier map of rows" + f" (one in {step})" * (step > 1),
     )
     ax.set(xlabel="distance along the components", ylabel="distance from the components")
-    placed: list[np.ndarray] = []
-    for row in np.argsort(-strangeness)[: min(8, bad.sum())]:
-        spot = (ax.transScale + ax.transLimits).transform((along[row], away[row]))
-        if all(
-            abs(spot[1] - other[1]) > 0.05 or abs(spot[0] - other[0]) > 0.35 for other in placed
-        ):
-            placed.append(spot)
-            side = -1 if spot[0] > 0.6 else 1
-            ax.annotate(
-                name_at(result._labels.index, step * int(row)),
-                (along[row], away[row]),
-                (5 * side, 2),
-                textcoords="offset points",
-                fontsize=8,
-                ha="right" if side < 0 else "left",
-            )
+    strangest = np.argsort(-strangeness)[: min(8, bad.sum())]
+    labels = [name_at(result._labels.index, step * int(row)) for row in strangest]
+    _name_points(ax, np.column_stack([along[strangest], away[strangest]]), labels)
     ax.legend()
     return ax
+
+
+def _name_points(ax: Axes, points: np.ndarray, labels: list[str]) -> None:
+    """Put each label on a side of its point where it fits, or leave it out."""
+    size = size_in_points(ax)
+    taken: list[Bbox] = []
+    for point, label in zip(points, labels, strict=True):
+        x, y = (ax.transScale + ax.transLimits).transform(point) * size
+        for side, lift in itertools.product((1, -1), (2, -SMALL)):
+            end = x + side * (5 + text_width(label))
+            box = Bbox.from_extents(min(x, end), y + lift - 3, max(x, end), y + lift + SMALL)
+            if 0 < end < size[0] and not box.count_overlaps(taken):
+                taken.append(box)
+                ax.annotate(
+                    label,
+                    point,
+                    (5 * side, lift),
+                    textcoords="offset points",
+                    fontsize=SMALL,
+                    ha="left" if side > 0 else "right",
+                )
+                break
 
 
 def loadings(result: Any, ax: Axes | None = None, *, n_components: int = 4) -> Axes:
@@ -193,8 +218,7 @@ def draw_series(
         locator = AutoDateLocator()
         ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
     else:
-        name_ticks(ax.xaxis, index, len(x), 7)
-        ax.tick_params(axis="x", rotation=0)
+        name_ticks(ax.xaxis, index, len(x), 7, level=True)
     ax.set_title(plain(title.replace(r"\$", "$"), 44), loc="left")
     ax.legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
     ax.margins(x=0.01)

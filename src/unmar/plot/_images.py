@@ -96,8 +96,7 @@ def flags(result: Decomposition, ax: Axes | None = None) -> Axes:
     ax.set_title("Flagged cells", loc="left", pad=18)
     ax.spines[:].set_visible(True)
     name_ticks(ax.yaxis, labels.columns, shape[0], 30)
-    name_ticks(ax.xaxis, labels.index, shape[1], 7)
-    ax.tick_params(axis="x", rotation=0)
+    name_ticks(ax.xaxis, labels.index, shape[1], 7, level=True)
     return ax
 
 
