@@ -186,3 +186,17 @@ def test_a_model_keeps_its_preparation_through_python(unmar_cli, no_figures):
     with pytest.warns(unmar.DataWarning, match="-200 read as a gap and natural logarithms"):
         unmar.RobustPCA.load("fit/model.json").save("again.json")
     assert Path("again.json").read_text() == Path("fit/model.json").read_text()
+
+
+@pytest.mark.parametrize("flags", [(), ("--memory", "1MB")])
+def test_logarithms_are_suggested_only_for_skewed_positive_values(unmar_cli, flags):
+    logs = make_low_rank(2000, 10, 2, corruption=0.1, one_sided=True).data
+    for X, more, suggested in (
+        (np.exp(2 * logs), (), True),
+        (np.exp(2 * logs), ("--log",), False),
+        (np.exp(2 * logs) - 0.01, (), False),
+        (logs + 20, (), False),
+    ):
+        np.save("X.npy", X)
+        status, printed = unmar_cli("decompose", "X.npy", "--force", *flags, *more)
+        assert (status, "--log probably" in printed) == (0, suggested)

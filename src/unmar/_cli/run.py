@@ -16,7 +16,9 @@ from unmar._blocks.scratch import disk_errors
 from unmar._cli.options import printable
 from unmar._convergence import Convergence
 from unmar._errors import ConvergenceWarning, DataWarning, InputError
+from unmar._io.large import LargeTable
 from unmar._io.load import load_table
+from unmar._io.numbers import suits_logarithms
 from unmar._io.output import ResultFolder
 from unmar._io.raw import Reading
 from unmar._io.table import Table
@@ -71,6 +73,17 @@ class Run:
         self.note(notes)
         self.caution(cautions)
         self.summary |= {"input": name, "shape": shape}
+
+    def suggest_log(self, table: Table | LargeTable) -> None:
+        if not table.log and suits_logarithms(
+            table.values if isinstance(table, Table) else table.sample
+        ):
+            self.caution(
+                [
+                    "The values are positive and strongly skewed, so the large ones will look "
+                    "like outliers: --log probably suits them better."
+                ]
+            )
 
     @contextmanager
     def working(self, title: str) -> Iterator[Callable[[str], None]]:

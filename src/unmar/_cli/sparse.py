@@ -41,6 +41,7 @@ def run_sparse(command: str, file: str, output: Path, force: bool, **flags: Any)
         options.get("reference", file),
     )
     table = run.read(file, reading)
+    run.suggest_log(table)
     if options["n_nonzero"].isdigit():
         options["n_nonzero"] = int(options["n_nonzero"])
     if "reference" in options:

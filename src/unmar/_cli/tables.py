@@ -58,6 +58,7 @@ def _fit(run: Run, job: Job, matrix: Any, options: dict[str, Any], flags: dict[s
                 "series, pass --period."
             ]
         )
+    run.suggest_log(job.table)
     lasting = column_limits(job, options.pop("detection_limit", ()))
     limits = job.limits(lasting)
     with run.working("Fitting") as update:

@@ -40,6 +40,8 @@ class LargeTable(Units):
     log: bool
     key: list[str]
     """The first label column that tells the first rows apart, if there is one."""
+    sample: np.ndarray
+    """The first rows, in the file's units."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -169,6 +171,7 @@ def open_large(path: Path, reading: Reading) -> LargeTable:
         order,
         reading.log,
         key,
+        _prepared(markers, False, sample.astype(float)),
     )
     table.notes = [
         f"{path.name}: {'NPY array' if is_array else 'Parquet'}, read and written in blocks.",
@@ -180,7 +183,7 @@ def open_large(path: Path, reading: Reading) -> LargeTable:
         ),
         *["Analysed in natural logarithms."] * reading.log,
     ]
-    if (marker := likely_marker(sample.astype(float))) and marker[0] not in markers:
+    if marker := likely_marker(table.sample):
         table.warnings.append(marker_warning(*marker, f" of the first {len(sample):,} rows"))
     return table
 

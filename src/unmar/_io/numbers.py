@@ -65,6 +65,21 @@ def numeric_markers(missing: tuple[str, ...]) -> list[float]:
     ]
 
 
+def suits_logarithms(matrix: np.ndarray) -> bool:
+    """Whether all cells are positive, and about as skewed as a log-normal law with sigma over 1.
+
+    That is judged by quartiles: those of most columns, or of all cells if the columns are so many
+    that they will share a unit.
+    """
+    sample = matrix[:: max(len(matrix) // 2000, 1), :: max(matrix.shape[1] // 500, 1)]
+    groups = [*sample.T] if matrix.shape[1] < 100 else [sample.ravel()]
+    groups = [seen for group in groups if len(seen := group[np.isfinite(group)]) >= 50]
+    if not groups or (matrix <= 0).any():
+        return False
+    low, middle, high = np.transpose([np.quantile(group, [0.25, 0.5, 0.75]) for group in groups])
+    return bool(np.mean((high - middle > 2 * (middle - low)) & (high > 3 * low)) > 0.5)
+
+
 def likely_marker(matrix: np.ndarray) -> tuple[float, int] | None:
     """A value that looks as if it stood for a gap, and how many cells hold it.
 
