@@ -97,3 +97,10 @@ def test_without_a_cluster_a_dask_array_is_solved_here_and_results_are_lazy(base
 def test_masked_cells_are_gaps(base):
     X = da.ma.masked_greater(da.from_array(base[0]), 5)
     assert_proved(np.where(base[0] > 5, np.nan, base[0]), unmar.pcp(X))
+
+
+def test_a_result_says_that_its_client_is_closed(scheduler, base):
+    with distributed.Client(scheduler):
+        result = unmar.pcp(da.from_array(base[0]), tol=0.1)
+    with pytest.raises(unmar.InputError, match="client is closed"):
+        result.low_rank.compute()

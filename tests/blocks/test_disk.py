@@ -1,5 +1,6 @@
 import errno
 import gc
+import multiprocessing
 import os
 from pathlib import Path
 
@@ -166,3 +167,27 @@ def test_sparse_methods_leave_a_memory_map_on_disk(call, tmp_path):
     assert peak < 0.75 * X.nbytes
     assert answers[0].outlier_rows[:10].all()
     np.testing.assert_allclose(answers[0].weights, call(X, 5).weights)
+
+
+def test_a_child_reads_a_result_that_its_parent_was_reading_at_the_fork(base):
+    result = unmar.pcp(base[0], memory="600kB")
+    child = multiprocessing.get_context("fork").Process(target=lambda: result.sparse, daemon=True)
+    with result._blocks._blocks[0].lock:
+        child.start()
+    child.join(20)
+    assert child.exitcode == 0
+
+
+def test_a_ulimit_caps_the_budget_or_refuses_the_run(monkeypatch):
+    monkeypatch.setattr(memory, "_free_in_process", lambda: {"VmSize:": 600e6})
+    assert memory.budget_bytes() < 300e6
+    assert memory.budget_bytes("2GB") < 600e6
+    assert memory.budget_bytes("20MB") == 20e6
+    monkeypatch.setattr(memory, "_free_in_process", lambda: {"VmSize:": 50e6})
+    with pytest.raises(unmar.InputError, match="ulimit -v.*raise it by"):
+        unmar.pcp(np.ones((2000, 200)))
+
+
+def test_writing_to_a_folder_that_is_not_there_is_explained(base, tmp_path):
+    with pytest.raises(unmar.InputError, match="no folder .*absent: make it"):
+        unmar.pcp(base[0]).to_npy("sparse", tmp_path / "absent" / "S.npy")

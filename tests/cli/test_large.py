@@ -62,6 +62,18 @@ def test_the_share_of_touched_cells_leaves_out_the_gaps(unmar_cli):
         assert f"{share:.1%}" in summary(folder)["finding"][0]
 
 
+def test_columns_that_start_empty_are_sorted_by_their_later_values(unmar_cli, monkeypatch):
+    monkeypatch.setattr("unmar._io.large._SAMPLE_CELLS", 2000)
+    frame = pd.DataFrame(make_low_rank(3000, 9, 2).data).add_prefix("s")
+    frame["remark"], frame["blank"] = "checked", np.nan
+    frame.loc[:2000, ["s3", "remark"]] = None
+    frame.to_parquet("in.parquet")
+    for folder, flags in ("whole", ()), ("blocks", ("--memory", "1MB")):
+        assert unmar_cli("decompose", "in.parquet", "-o", folder, *flags)[0] == 0
+    assert summary("blocks")["shape"] == [3000, 9]
+    assert summary("blocks")["finding"] == summary("whole")["finding"]
+
+
 def test_an_index_stays_a_label_and_decimals_are_numbers(unmar_cli):
     frame = pd.DataFrame(make_low_rank(3000, 9, 2).data).add_prefix("s")
     frame["s0"] = [Decimal(f"{value:.3f}") for value in frame["s0"]]

@@ -91,3 +91,11 @@ def test_a_sensor_that_starts_late_is_taken_in(history):
     assert errors[:, 4].std() < 1
     assert result.outliers[:, 4].mean() < 0.15
     assert model._fitted.model.n_rows > 2900
+
+
+def test_rounding_adds_no_components_to_a_stream_without_noise():
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(4200, 4)) @ rng.normal(size=(4, 40))
+    X += (rng.random(X.shape) < 0.04) * rng.choice([-10, 10], X.shape)
+    model = streamed(X[:2000], 2000)
+    assert {model.partial_fit(batch).n_components_ for batch in np.split(X[2000:], 22)} == {4}

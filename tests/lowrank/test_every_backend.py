@@ -25,6 +25,8 @@ def test_planted_matrix_is_recovered_with_its_exact_support(backend, shape):
     np.testing.assert_allclose(
         result.components @ result.components.T, np.eye(result.rank), atol=1e-6
     )
+    short = result.components if shape[0] >= shape[1] else result.scores.T
+    assert (short.max(axis=1) > -short.min(axis=1)).all()
     truth = np.linalg.svd(problem.low_rank, compute_uv=False)[: problem.rank]
     np.testing.assert_allclose(result.singular_values, truth, rtol=1e-5)
 

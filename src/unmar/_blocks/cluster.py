@@ -153,6 +153,11 @@ class ClusterBlocks:
         first: int = 0,
     ) -> list[Any]:
         """One task for each input. A pinned one runs on its block's worker while that lives."""
+        if self._client.status in ("closing", "closed"):
+            raise InputError(
+                "The Dask client is closed, and the result was on its workers: compute or save "
+                "what you need while it is open."
+            )
         self._steps += 1
         return [
             self._client.submit(

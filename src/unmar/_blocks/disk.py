@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -33,8 +34,13 @@ class _DiskBlock(Block):
         self.state = {} if files is None else Shelf(files, rows.start)
         self.copy = Shelf(copies, rows.start)
         """Data that lie column by column are slow to read, so they are copied on first use."""
-        self.lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}
         self._rows: np.ndarray | None = None
+
+    @property
+    def lock(self) -> threading.Lock:
+        """One for each process: a forked child must not wait for its parent's threads."""
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
     def read(self, rows: slice) -> Array:
         if self._rows is None and "data" in self.copy:

@@ -13,6 +13,7 @@ from unmar._blocks.sources import PIECE_CELLS, Chunked, InFile, Put, Source
 from unmar._checks import check_matrix
 from unmar._errors import DataWarning, InputError
 from unmar._labels import listing
+from unmar._linalg.memory import restrain_arrow
 
 SIGNATURES = {b"PAR1": "parquet", b"\x93NUMPY": "npy"}
 _PARQUET_COLUMNS = 8
@@ -62,6 +63,7 @@ class InParquet(Chunked):
 @contextmanager
 def open_parquet(path: Any, name: str | None = None) -> Iterator[Any]:
     """A Parquet file that is read page by page."""
+    restrain_arrow()
     try:
         import pyarrow.parquet
     except ImportError:
@@ -70,7 +72,7 @@ def open_parquet(path: Any, name: str | None = None) -> Iterator[Any]:
         with pyarrow.parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False) as file:
             yield file
     except (pyarrow.ArrowException, OSError) as error:
-        if getattr(error, "errno", None):
+        if getattr(error, "errno", None) or isinstance(error, MemoryError):
             raise
         raise InputError(f"{name or path} cannot be read ({error}): save it again.") from None
 

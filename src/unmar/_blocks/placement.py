@@ -23,7 +23,7 @@ from unmar._checks import as_matrix, check_matrix, float_type
 from unmar._errors import InputError
 from unmar._labels import Labelled, Labels
 from unmar._linalg.arrays import library, to_numpy, type_name
-from unmar._linalg.memory import budget_bytes, free_bytes, in_words
+from unmar._linalg.memory import budget_bytes, check_headroom, free_bytes, in_words
 from unmar._linalg.threads import serial_blas
 
 _HISTORY_BYTES = 2**29
@@ -69,6 +69,8 @@ class Placement:
             if (client := active_client()) is not None:
                 return ClusterBlocks(matrix, client)
             source = sources.InDask(matrix)
+        if math.prod(matrix.shape) > TILE_CELLS:
+            check_headroom()
         spare = budget - _memory_need(matrix, footprint, threads)
         blocks: LocalBlocks
         if spare >= 0:

@@ -104,7 +104,7 @@ class Room:
         """Refuse to go on with sums of this size, if they do not fit."""
         if size > self.largest_sum:
             more = in_words(2 * (size * _COPIES_OF_A_SUM - self.sums) + 1e6)
-            raise InputError(f"{what} needs about {more} more memory: {self.advice}.")
+            raise InputError(f"{what} needs at least {more} more memory: {self.advice}.")
 
 
 class Blocks(Protocol):

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from unmar._blocks.scratch import disk_errors
+from unmar._errors import InputError
 
 
 @contextmanager
 def drafted(path: Path) -> Iterator[Path]:
     """Yield a draft's path. The draft replaces `path` unless there is an error."""
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent}: make it, or write somewhere else.")
     with (
         disk_errors(path.parent, "write somewhere else"),
         tempfile.TemporaryDirectory(prefix=".unmar-", dir=path.parent) as folder,

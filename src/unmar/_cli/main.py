@@ -10,6 +10,7 @@ import click
 from unmar import __version__
 from unmar._cli import options
 from unmar._errors import InputError
+from unmar._linalg.memory import restrain_arrow
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -168,6 +169,7 @@ def demo(**flags: Any) -> None:
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command. Every failure becomes one sentence, unless UNMAR_DEBUG is set."""
+    restrain_arrow()
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return int(cli.main(arguments, "unmar", standalone_mode=False) or 0)
@@ -190,7 +192,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
     if isinstance(error, MemoryError):
-        return "The data do not fit in memory: save them as NPY or Parquet, and pass --memory."
+        return "The memory ran out: pass a small --memory, with the table saved as NPY or Parquet."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}{f': {error.filename}' if error.filename else ''}."
     return f"unmar failed unexpectedly ({error!r}): set UNMAR_DEBUG=1 to see where, and report it."

@@ -200,10 +200,25 @@ def _first_rows(path: Path) -> tuple[pd.DataFrame, list[str], list[int]]:
             some = names[start : start + _SAMPLED_COLUMNS]
             batch = next(file.iter_batches(height, columns=some, use_threads=False))
             for place, name in enumerate(some, start):
-                decimal = str(batch[name].type).startswith("decimal")
-                lines[place] = (batch[name].cast("float64") if decimal else batch[name]).to_pandas()
+                lines[place] = _as_series(batch[name])
+                if lines[place].isna().all():
+                    lines[place] = _first_values(file, name, lines[place])
         index = index_columns(file.schema_arrow)
     return pd.DataFrame(lines), names, [names.index(name) for name in index]
+
+
+def _as_series(column: Any) -> pd.Series:
+    return (
+        column.cast("float64") if str(column.type).startswith("decimal") else column
+    ).to_pandas()
+
+
+def _first_values(file: Any, name: str, blank: pd.Series) -> pd.Series:
+    """For a column that starts empty, as a sensor does that came later: rows that have values."""
+    for batch in file.iter_batches(_SAMPLE_CELLS // 4, columns=[name], use_threads=False):
+        if len(values := _as_series(batch[name]).dropna()):
+            return values.reset_index(drop=True).reindex(blank.index)
+    return blank
 
 
 def _prepared(markers: list[float], log: bool, values: np.ndarray) -> np.ndarray:

@@ -67,7 +67,8 @@ class Table(Units):
                 return names.rename("row")
         if isinstance(levels[0], pd.DatetimeIndex):
             return levels[0]
-        return (numbers.astype(str) + " (" + levels[0].astype(str) + ")").rename("row")
+        both = numbers.astype(str) + " (" + levels[0].astype(str).fillna("") + ")"
+        return both.str.removesuffix(" ()").rename("row")
 
     def select(self, columns: list[str]) -> "Table":
         """The table with these columns in this order. The others are set aside."""

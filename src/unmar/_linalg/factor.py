@@ -103,6 +103,12 @@ def thin_svd(tall: Array, accuracy: float) -> tuple[Array, np.ndarray, Array]:
     return left, values, right.T
 
 
+def leading_signs(vectors: np.ndarray) -> np.ndarray:
+    """The factors that make each column's largest entry positive."""
+    largest = np.abs(vectors).argmax(axis=0) if vectors.size else np.empty(0, int)
+    return np.where(vectors[largest, np.arange(vectors.shape[1])] < 0, -1.0, 1.0)
+
+
 def orthonormal(columns: Array) -> Array:
     """An orthonormal basis of well-conditioned columns whose leading spans are the same."""
     if columns.shape[1] == 0:

@@ -3,6 +3,7 @@
 import numbers
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -11,14 +12,18 @@ from typing import Any
 from unmar._errors import InputError
 
 _DEFAULT_SHARE = 0.5
+_LEAST = 64e6
+_LIBRARIES = {"VmSize:": 450e6, "VmData:": 180e6}
+"""What the compiled kernels, BLAS and their threads reserve during a first large run."""
 _GROUPS = Path("/sys/fs/cgroup")
 _MEMBERSHIP = Path("/proc/self/cgroup")
 
 
 def budget_bytes(memory: Any = None) -> int:
-    """The option `memory` in bytes; by default a share of what is free."""
+    """The option `memory` in bytes, by default a share of what is free, within any `ulimit`."""
+    spare = [max(left - _library_need(kind), _LEAST) for kind, left in _free_in_process().items()]
     if memory is None:
-        return int(_DEFAULT_SHARE * free_bytes())
+        return int(_DEFAULT_SHARE * min([free_bytes(), *spare]))
     size = 0.0
     if isinstance(memory, numbers.Real) and not isinstance(memory, bool):
         size = float(memory)
@@ -29,7 +34,7 @@ def budget_bytes(memory: Any = None) -> int:
             'memory must be a size such as "300MB" or "2GB", or 1000 or more bytes, not '
             f"{memory!r}."
         )
-    return int(size)
+    return int(min([size, *spare]))
 
 
 def free_bytes() -> int:
@@ -39,13 +44,40 @@ def free_bytes() -> int:
         limits.append(_entry("/proc/meminfo", "MemAvailable:") * 1024)
     with suppress(AttributeError, OSError, ValueError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    return max(min([*limits, *_free_in_process().values()], default=2**33), 0)
+
+
+def _free_in_process() -> dict[str, int]:
+    """What each `ulimit` that is set has left, by the figure of the process that it limits."""
+    left = {}
     with suppress(ImportError, OSError, ValueError):
         import resource
 
         for kind, used in (resource.RLIMIT_AS, "VmSize:"), (resource.RLIMIT_DATA, "VmData:"):
             if (most := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
-                limits.append(most - _entry("/proc/self/status", used) * 1024)
-    return max(min(limits, default=2**33), 0)
+                left[used] = most - _entry("/proc/self/status", used) * 1024
+    return left
+
+
+def _library_need(kind: str) -> float:
+    return _LIBRARIES[kind] / (5 if "numba" in sys.modules else 1)
+
+
+def check_headroom() -> None:
+    """Refuse a large run under a `ulimit` so tight that BLAS might wait for memory for ever."""
+    for kind, left in _free_in_process().items():
+        if (lacking := _library_need(kind) - left) > 0:
+            raise InputError(
+                f"The limit on this process (ulimit {'-v' if kind == 'VmSize:' else '-d'}) leaves "
+                "no room for the solver's libraries: raise it by "
+                f"{in_words(lacking + _LEAST)} or more."
+            )
+
+
+def restrain_arrow() -> None:
+    """Arrow's own allocator reserves a gigabyte on first use, all of which a `ulimit` counts."""
+    if _free_in_process():
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 
 def _free_in_control_groups() -> Iterator[int]:

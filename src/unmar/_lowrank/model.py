@@ -8,6 +8,7 @@ import numpy as np
 
 from unmar._blocks.protocol import Block, Blocks, Sums
 from unmar._linalg.arrays import Array, clip, like
+from unmar._linalg.factor import leading_signs
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,7 @@ class Model:
         """Orthonormal components in the data's units, their spreads, and the map to scores."""
         loadings = self.scale[:, None] * self.directions * self.strengths
         components, spreads, rotation = np.linalg.svd(loadings, full_matrices=False)
-        largest = np.abs(components).argmax(axis=0) if self.rank else np.empty(0, int)
-        signs = np.sign(components[largest, np.arange(self.rank)])
+        signs = leading_signs(components)
         to_scores = rotation.T / self.strengths[:, None] * (spreads * signs)
         return (components * signs).T, spreads, to_scores
 

@@ -78,7 +78,10 @@ class PCPResult(BlockResult):
 
     @cached_property
     def components(self) -> Any:
-        """Orthonormal rows, such that low_rank = scores @ components."""
+        """Orthonormal rows, such that low_rank = scores @ components.
+
+        The largest entry of each is positive; for a wide X, that of its scores is.
+        """
         if self._transposed:
             return self._labels.by_component(self._collect("left_vectors").T)
         return self._labels.by_component(self._small(self._build.right.T))

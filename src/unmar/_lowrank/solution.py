@@ -11,6 +11,7 @@ import numpy as np
 
 from unmar._blocks.protocol import Block, Blocks, Sums
 from unmar._linalg.arrays import Array, cast, clip, like, namespace, to_numpy, type_name
+from unmar._linalg.factor import leading_signs
 from unmar._lowrank.certificate import coming_iterate
 from unmar._lowrank.pursuit import Outcome
 from unmar._lowrank.survey import Survey
@@ -57,11 +58,12 @@ def compact(blocks: Blocks, outcome: Outcome, found: Survey) -> Solution:
     """Turn the solver's state into a solution."""
     program, factors = outcome.step.program, outcome.factors
     dense = program.noise == 0 and outcome.gap.residual > _NEGLIGIBLE[blocks.dtype]
-    blocks.sweep(_compact_block, outcome, dense)
+    signs = leading_signs(right := to_numpy(factors.right))
+    blocks.sweep(_compact_block, outcome, signs, dense)
     # Rounding must not carry Y out of the feasible set.
     limit = program.lam / outcome.gap.norm * (1 - 2 * float(np.finfo(blocks.dtype).eps))
     return Solution(
-        to_numpy(factors.right),
+        right * signs,
         factors.values / program.gain,
         outcome.step.bound / program.gain,
         limit,
@@ -70,7 +72,7 @@ def compact(blocks: Blocks, outcome: Outcome, found: Survey) -> Solution:
     )
 
 
-def _compact_block(block: Block, outcome: Outcome, dense: bool) -> Sums:
+def _compact_block(block: Block, outcome: Outcome, signs: np.ndarray, dense: bool) -> Sums:
     step, gain = outcome.step, outcome.step.program.gain
     block.keep_only("Z", "P")
     reusable = type_name(block.state["Z"]) == block.dtype
@@ -78,7 +80,7 @@ def _compact_block(block: Block, outcome: Outcome, dense: bool) -> Sums:
     xp, knee = namespace(both), step.program.noise * step.program.lam / gain
     for rows in block.tiles():
         left, rest, dual, _ = coming_iterate(block, rows, outcome.factors, step)
-        block.store("left", rows, left / gain, "float64")
+        block.store("left", rows, left * like(signs / gain, left), "float64")
         rest /= -gain
         rest += cast(block.read(rows), "float64")
         if xp.any(gaps := xp.isnan(rest)):  # rounding may have left a trace in the dual

@@ -134,5 +134,8 @@ class Tracker:
                 self.basis = None
                 return
             width = min(rows, columns)
-        self._room.require(8 * columns * width, f"A basis of {width} vectors of length {columns:,}")
+        self._room.require(
+            8 * columns * width,
+            f"At the rank reached so far, a basis of {width} vectors of length {columns:,}",
+        )
         self.basis = extend_basis(vectors, width, self._rng)

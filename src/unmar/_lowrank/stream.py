@@ -31,6 +31,8 @@ _SPARE_DIRECTIONS = 30
 _STRANGE_SHARE = 0.3
 _SAME_NOISE = 2.0
 _ASLEEP = 1e-4
+_RESOLUTION = 1e-7
+"""The sketch holds squares, so a direction this much weaker than the first may be rounding."""
 
 
 class Stream:
@@ -166,6 +168,7 @@ class Stream:
         rows, usable = sketch.weight**2 / sketch.squared_weight, sketch.trusted.sum() / columns
         strengths = np.sqrt(np.maximum(sketch.excess + usable, 0) / sketch.weight).clip(1e-3)
         level = np.sqrt(usable / sketch.weight / rows) * noise.keep_level(rows, columns)
+        level = max(level, _RESOLUTION * strengths[0])
         if rank is None:
             above = int(np.count_nonzero(strengths > level))
             rank = max(min(above, highest_rank(int(rows), columns, None)), 1)

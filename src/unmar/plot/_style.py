@@ -57,7 +57,7 @@ class _Roomy(Locator):
         low, high = sorted(axis.get_view_interval())
         needed = self._room * (high - low) / max(size_in_points(axis.axes)[self._side], 1)
         if needed > 2:  # the last label must not reach beyond the axes
-            high -= needed / 2
+            high = max(high - needed / 2, low + 1)
         first, last = max(math.ceil(low), 0), min(math.floor(high), self._count - 1)
         step = math.ceil(max(needed, (last + 1 - first) / self._most, 1))
         return np.arange(first, last + 1, step)
