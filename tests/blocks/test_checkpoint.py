@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_wine
 
 import unmar
 from tests.proofs import assert_proved
@@ -56,6 +57,15 @@ def test_a_run_killed_again_and_again_ends_on_the_same_bits(call, tmp_path):
     assert len(seen) < whole.convergence.n_iter / 2
     assert np.array_equal(resumed.low_rank, whole.low_rank)
     assert resumed.convergence == whole.convergence
+
+
+@pytest.mark.parametrize("iterations", [45, 62])
+def test_a_run_cut_before_or_after_its_leap_ends_on_the_same_bits(iterations, tmp_path):
+    X, tol = load_wine().data[:40], 1e-11
+    with pytest.warns(unmar.ConvergenceWarning):
+        unmar.pcp(X, tol=tol, checkpoint=tmp_path, max_iter=iterations)
+    resumed = unmar.pcp(X, tol=tol, checkpoint=tmp_path)
+    assert np.array_equal(resumed.low_rank, unmar.pcp(X, tol=tol).low_rank)
 
 
 def test_a_run_may_continue_with_other_memory_and_more_iterations(base, tmp_path):

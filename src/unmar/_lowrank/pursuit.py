@@ -11,6 +11,7 @@ from unmar._blocks.protocol import Blocks, Sums
 from unmar._convergence import Progress, Recorder, Status
 from unmar._lowrank.anderson import Anderson
 from unmar._lowrank.certificate import Gap, certify, estimate_norm, measure
+from unmar._lowrank.leap import Leap, leap_iteration
 from unmar._lowrank.penalty import Penalty, WithMotion
 from unmar._lowrank.rules import Program, PursuitStart, PursuitStep
 from unmar._lowrank.snapshot import nested, section
@@ -70,9 +71,11 @@ class Pursuit:
     def solve(self, max_iter: int, recorder: Recorder, checkpoint: Checkpoint | None) -> Outcome:
         """Iterate until the certified gap is within the tolerance."""
         self._start(recorder, checkpoint)
-        now, stopped = self._now, False
+        now, stopped, leap_at = self._now, False, leap_iteration(self._blocks)
         while True:
             now.iteration += 1
+            if now.iteration == leap_at and not stopped:
+                self._leap()
             spectrum = self._tracker.spectrum(self._sums, now.precision, self._accuracy)
             factors = spectrum.shrink(1 / self._penalty.previous)
 
@@ -101,6 +104,14 @@ class Pursuit:
     def _accuracy(self) -> float:
         """How well the singular values must be known."""
         return 0.02 * min(max(self._now.estimate, self._tol), 1e-2)
+
+    def _leap(self) -> None:
+        now, blocks = self._now, self._blocks
+        leap = Leap(blocks.shape, self._program, self._penalty.previous, self._tol, now.estimate)
+        if products := blocks.sweep(leap, Plan(self._tracker.basis, now.precision)):
+            self._sums |= products
+            self._anderson.restart()
+            now.estimate, now.next_check = self._tol, now.iteration
 
     def _certificate_is_due(self) -> bool:
         now = self._now
