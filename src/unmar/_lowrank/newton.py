@@ -16,6 +16,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from unmar._linalg.factor import thin_svd
+
 _MOST_STEPS = 60
 _TO_THE_EDGE = 0.95
 
@@ -49,8 +51,8 @@ def near_optimum(
     seen = ~np.isnan(X)
     X = np.where(seen, X, 0.0)
     identity, margin = np.eye(X.shape[1]), float(np.abs(X).mean())
-    _, values, right = np.linalg.svd(X, full_matrices=False)
-    W = (right.T * (values + lam * margin)) @ right
+    _, values, right = thin_svd(X, accuracy=0.0)
+    W = (right * (values + lam * margin)) @ right.T
     point = _Point(0 * X, W, identity, np.maximum(X, 0) + margin, np.maximum(-X, 0) + margin)
     best, least = point, np.inf
     # Near the optimum the equations are nearly singular. The best point so far still serves.
