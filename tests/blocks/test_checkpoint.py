@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from sklearn.datasets import load_wine
 import unmar
 from tests.proofs import assert_proved
 from unmar._blocks import checkpoint
+from unmar._lowrank import leap
 from unmar.datasets import make_low_rank
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "checkpoint-v1"
@@ -59,12 +61,14 @@ def test_a_run_killed_again_and_again_ends_on_the_same_bits(call, tmp_path):
     assert resumed.convergence == whole.convergence
 
 
-@pytest.mark.parametrize("iterations", [45, 62])
-def test_a_run_cut_before_or_after_its_leap_ends_on_the_same_bits(iterations, tmp_path):
+@pytest.mark.parametrize(("iterations", "leaps_left"), [(45, 1), (80, 0)])
+def test_a_run_cut_before_or_after_its_leap_ends_on_the_same_bits(iterations, leaps_left, tmp_path):
     X, tol = load_wine().data[:40], 1e-11
     with pytest.warns(unmar.ConvergenceWarning):
         unmar.pcp(X, tol=tol, checkpoint=tmp_path, max_iter=iterations)
-    resumed = unmar.pcp(X, tol=tol, checkpoint=tmp_path)
+    with mock.patch.object(leap, "near_optimum", wraps=leap.near_optimum) as newton:
+        resumed = unmar.pcp(X, tol=tol, checkpoint=tmp_path)
+    assert newton.call_count == leaps_left
     assert np.array_equal(resumed.low_rank, unmar.pcp(X, tol=tol).low_rank)
 
 
