@@ -44,6 +44,7 @@ class Alarms:
         """An event of all columns counts for each of them."""
         events = found.event_places
         chosen = events["kind"].isin(self.kinds) if self.kinds else events["alarm"]
+        chosen = chosen & (events["decision"] == "")
         if self.columns:
             places = find_columns(self.columns, names, "alarm_columns")
             chosen = chosen & (events["column"].isin(list(places)) | (events["column"] < 0))

@@ -30,7 +30,16 @@ from unmar._tables.repair import Repair, limits_from
 from unmar._write.model.file import HOLDS_ROWS, load_model, save_model
 from unmar._write.results import NAMES, write_findings, write_matrix
 
-_NOISY_ONLY = ("rank", "threshold", "nonnegative", "detection_limit", "limit", "repair", "protect")
+_NOISY_ONLY = (
+    "rank",
+    "threshold",
+    "nonnegative",
+    "detection_limit",
+    "limit",
+    "repair",
+    "protect",
+    "review",
+)
 _EXACT_ONLY = ("lam", "noise_std", "errors")
 _SHARED = ("tol", "max_iter", "checkpoint", "period")
 
@@ -46,7 +55,7 @@ def run_decompose(file: str, output: Path, force: bool, exact: bool, **flags: An
         options["ordered"] = flags["ordered"]
     for name in options.keys() & ((*_NOISY_ONLY, "ordered") if exact else _EXACT_ONLY):
         raise InputError(f"`{name}` {'does not go with' if exact else 'needs'} --exact.")
-    run = Run("decompose", output, force, [*NAMES, "model.json"], file)
+    run = Run("decompose", output, force, [*NAMES, "model.json"], file, *_review(flags))
     with place.connected():
         with run.working("Reading"):
             table = open_table(file, reading_from(flags), place.memory, flags["period"])
@@ -58,6 +67,11 @@ def run_decompose(file: str, output: Path, force: bool, exact: bool, **flags: An
             _solve(run, table, place, options, flags["markers"] is not False)
         else:
             _fit(run, table, place, options | {"markers": flags["markers"] is not False})
+
+
+def _review(flags: dict[str, Any]) -> list[str]:
+    """The review is an input too, which no result may replace."""
+    return [] if flags["review"] is None else [flags["review"]]
 
 
 def _fit(run: Run, table: Table, place: Workplace, options: dict[str, Any]) -> None:
@@ -117,7 +131,7 @@ def run_apply(model: str, file: str, output: Path, force: bool, **flags: Any) ->
     """Return the number of events that the job is to fail on."""
     place, saved = Workplace.from_flags(flags), load_model(model)
     alarms, preparation = Alarms.from_flags(flags, saved), saved.preparation
-    run = Run("apply", output, force, NAMES, model, file)
+    run = Run("apply", output, force, NAMES, model, file, *_review(flags))
     wanted = None if flags["columns"] or flags["transpose"] else saved.columns
     flags |= {"missing": flags["missing"] + preparation.missing, "wanted": wanted}
     if flags["markers"] is None:
@@ -131,7 +145,8 @@ def run_apply(model: str, file: str, output: Path, force: bool, **flags: Any) ->
         with run.working("Applying"):
             table = table.matched(saved.columns)
             records = table.records(place.spread(table.values))
-            found = apply_model(_with_flags(saved, table, flags), records, place.placement)
+            adjusted = _with_flags(saved, table, flags)
+            found = apply_model(adjusted, records, place.placement, flags["review"])
             warn_of(found)
         failing = 0 if alarms is None else alarms.count(found, table.columns)
         finish(run, table, Decomposition(found.cells, found))

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
+from unmar._blocks.checkpoint import digest
 from unmar._blocks.placement import Placement
 from unmar._checks import check_count, check_number
 from unmar._convergence import warn_unless_converged
@@ -26,15 +27,16 @@ from unmar._tables.opening import open_records
 from unmar._tables.options import TableOptions
 from unmar._tables.outputs import Cells
 from unmar._tables.pipeline import apply_model, fit_table
-from unmar._tables.preparation import Preparation
+from unmar._tables.preparation import FOOTPRINT, Preparation
 from unmar._tables.repair import Repair
+from unmar._tables.sampling import rows_at, spread_places
 from unmar._tables.stream import TableStream
 from unmar._tables.transforms import Transform
 from unmar._write.model.file import load_model, save_model
 
 _SHARED = (
     *("threshold", "nonnegative", "detection_limit", "limits", "markers", "period", "ordered"),
-    *("repair", "protect", "tol", "max_iter"),
+    *("review", "repair", "protect", "tol", "max_iter"),
 )
 """The parameters that `decompose` has under the same names."""
 
@@ -54,6 +56,8 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         with `get_params` and `set_params`.
     limits, markers, ordered, repair, protect
         As in `decompose`. The last two may be changed after the fit.
+    review : DataFrame or path, optional
+        As in `decompose`. It holds for the table that is fitted, whenever that is judged.
     half_life : float, optional
         In `partial_fit`, a row's weight halves after this many more rows; at least 10. By default
         nothing is forgotten.
@@ -75,6 +79,8 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     _model: TableModel
     _stream: TableStream | None
+    _reviewed: int | None = None
+    """The fingerprint of the table that `review` is about."""
     _saved_preparation: Preparation | None
     """That of a model which was loaded to take prepared rows, for when it is saved again."""
 
@@ -86,6 +92,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         nonnegative: bool = False,
         detection_limit: Any = None,
         limits: Any = None,
+        review: Any = None,
         markers: bool = True,
         period: int | str | None = None,
         transform: Any = None,
@@ -103,6 +110,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.nonnegative = nonnegative
         self.detection_limit = detection_limit
         self.limits = limits
+        self.review = review
         self.markers = markers
         self.period = period
         self._transform = transform  # under its own name it would hide the method
@@ -181,6 +189,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         warn_unless_converged(found.model.fitted.convergence)
         warn_of_oddities(found)
         self._stream = self._saved_preparation = None
+        self._reviewed = None if found.review is None else self._fingerprint(records)
         return self._adopt(found.model)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -207,6 +216,8 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if self.period is not None:
             raise InputError("A batch may end within a period, so `period` needs `fit`.")
         model = getattr(self, "_model", None)
+        if self.review is not None and self._reviewed is None:
+            raise InputError("`review` is about one table: `fit` that, and then go on from it.")
         records = self._records(X, reset=model is None)
         records = replace(records, matrix=on_host(records.matrix)[0])
         width = records.matrix.shape[1]
@@ -256,7 +267,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         repair = Repair.named(self.repair, self.protect, self._model.width, named)
         return replace(self._model, repair=repair)
 
-    def _judge(self, X: Any, cells: bool = True) -> Findings:
+    def _judge(self, X: Any, cells: bool = True, review: Any = None) -> Findings:
         """Without `cells`, by the components alone."""
         check_is_fitted(self)
         records = self._records(X, reset=False)
@@ -265,14 +276,22 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             if cells
             else replace(self._model, cells=None, series=None)
         )
-        return apply_model(model, records, Placement(self.memory))
+        if review is None and self._reviewed and self._reviewed == self._fingerprint(records):
+            review = self.review
+        return apply_model(model, records, Placement(self.memory), review)
 
-    def decompose(self, X: Any) -> Decomposition:
+    def _fingerprint(self, records: Records) -> int:
+        with Placement(self.memory).blocks(records.matrix, FOOTPRINT) as blocks:
+            return digest(rows_at(blocks, spread_places(blocks.shape)), blocks.shape[0])
+
+    def decompose(self, X: Any, *, review: Any = None) -> Decomposition:
         """Judge new rows: their expected values, z-scores, flags and cleaned cells.
 
         Parameters
         ----------
         X : array, DataFrame or path, of shape (n_samples, n_features)
+        review : DataFrame or path, optional
+            Decisions about these rows, as in `unmar.decompose`.
 
         Returns
         -------
@@ -284,7 +303,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         >>> bool(np.isnan(unmar.RobustPCA().fit(X[:80]).decompose(X[80:]).cleaned).any())
         False
         """
-        found = self._judge(X)
+        found = self._judge(X, review=review)
         warn_of(found)
         return Decomposition(found.cells, found)
 

@@ -13,6 +13,8 @@ KINDS = ("spike", "empty", "unusual", "shift", "drift", "stuck", "outage", "limi
 CODES = {kind: code for code, kind in enumerate(KINDS)}
 LEVEL_KINDS = ("unusual", "shift", "drift")
 """Those with a `size`, whose readings still follow the column's course."""
+EVERY_COLUMN = -1
+"""The place of the column of an event in whole rows."""
 
 
 class Fault(NamedTuple):

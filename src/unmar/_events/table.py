@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from unmar._events.faults import CODES, KINDS, Fault
+from unmar._events.faults import CODES, EVERY_COLUMN, KINDS, Fault
 
-EVERY_COLUMN = -1
 _PAUSE = 2
 """Flags with at most so many rows between them are one run."""
 _WEIGHT_RANGE = (4.0, 30.0)

@@ -10,7 +10,7 @@ from unmar._blocks.read_through import ReadThrough
 from unmar._cells.row_scores import ROW_THRESHOLD
 from unmar._events.faults import Fault
 from unmar._inputs.markers import Markers
-from unmar._linalg.arrays import like, namespace, to_numpy, type_name
+from unmar._linalg.arrays import Array, like, namespace, to_numpy, type_name
 from unmar._lowrank.core.result import BlockArrays
 from unmar._lowrank.factor.fitted import FactorFit
 from unmar._lowrank.factor.refit import FitState
@@ -20,6 +20,7 @@ from unmar._tables.model import TableModel
 from unmar._tables.outputs import Cells, Outputs
 from unmar._tables.preparation import Preparation, Prepared
 from unmar._tables.repair import Repair
+from unmar._tables.review import Review
 from unmar._tables.state import TableState
 
 _KEPT = ("sites", "limits", "scores", "evidence", "row_scores", "z", "bad", "expected", "kinds")
@@ -63,14 +64,18 @@ def collect(table: Prepared, model: TableModel, faults: list[Fault]) -> Findings
         block = _unfolded(table, rows, fitted)
         record = with_known(_range_of(block, slice(None), preparation, fitted))
         cells = arrays(LocalBlocks([block], table.stored.room), preparation, model.repair, record)
-        observed = int(np.count_nonzero(~np.isnan(table.values)))
+        observed = int(np.count_nonzero(~np.isnan(TableState(block).X)))
         series = cells = replace(cells, labels=table.records.labels, n_observed=observed)
         notes += table.folding.notes
     known = None if model.record is None else model.preparation.markers
-    model = replace(model, preparation=preparation, record=record)
+    model = replace(model, preparation=replace(preparation, review=None), record=record)
+    review = preparation.review
+    faults = faults if review is None else review.without_decided_gaps(faults)
     timed = model.series is not None or table.folding is not None
     oddities = [*_marker_note(table, known), *table.arrangement.notes]
-    return Findings(model, cells, series, rows, tally.flagged_rows, notes, oddities, faults, timed)
+    return Findings(
+        model, cells, series, rows, tally.flagged_rows, notes, oddities, faults, timed, review
+    )
 
 
 def _marker_note(table: Prepared, known: Markers | None) -> list[str]:
@@ -89,7 +94,7 @@ def _keep_data(block: Block, reading: Preparation, fitted: FactorFit) -> _Tally:
     copy = block.allocate(block.shape, block.dtype) if copy is None else copy
     xp, observed = namespace(copy), 0
     for rows in block.tiles():
-        copy[rows, :] = tile = block.read(rows)
+        copy[rows, :] = tile = _reviewed(block, rows, block.read(rows), reading.review)
         seen = xp.count_nonzero(~xp.isnan(tile), axis=1)
         block.store(TableState.empty, rows, seen == 0, "bool")
         observed += int(xp.sum(seen))
@@ -98,6 +103,18 @@ def _keep_data(block: Block, reading: Preparation, fitted: FactorFit) -> _Tally:
         state.bad = xp.zeros_like(state.z, dtype=xp.bool)
     record = add_up(_range_of(block, rows, reading, fitted) for rows in block.tiles())
     return _Tally(observed, int(xp.count_nonzero(state.row_scores > ROW_THRESHOLD)), record)
+
+
+def _reviewed(block: Block, rows: slice, given: Array, review: Review | None) -> Array:
+    """The rows as the review leaves them. What they held, and what was decided, is kept."""
+    if review is None:
+        return given
+    first = block.start + rows.start
+    block.store(TableState.given, rows, given, block.dtype)
+    block.store(
+        TableState.decisions, rows, like(review.at(first, given.shape)[0], given, "int8"), "int8"
+    )
+    return review.applied(given, first)
 
 
 def _range_of(block: Block, rows: slice, reading: Preparation, fitted: FactorFit) -> ValueRange:
@@ -139,11 +156,12 @@ def _unfolded(table: Prepared, periods: BlockArrays[Cells], fitted: FactorFit) -
     assert table.values is not None
     unfold = table.folding.unfold
     # Records that share a timestamp were averaged; each departs from that average.
-    own = table.preparation.forward(table.values) - unfold(periods.pick(Cells.data))
+    values = table.preparation.reviewed(table.values)
+    own = table.preparation.forward(values) - unfold(periods.pick(Cells.data))
     z = np.nan_to_num(unfold(periods.pick(Cells.z_scores)) + own / unfold(fitted.model.scale))
     strange = np.broadcast_to(periods.pick(Cells.outlier_rows)[:, None], periods.shape)
     state: dict[str, np.ndarray] = {
-        TableState.X: table.values,
+        TableState.X: values,
         TableState.z: z.astype(np.float32),
         TableState.bad: unfold(periods.pick(Cells.bad)) & (np.abs(z) > fitted.model.threshold),
         TableState.low_rank: unfold(periods.pick(Cells.low_rank)),
@@ -151,4 +169,6 @@ def _unfolded(table: Prepared, periods: BlockArrays[Cells], fitted: FactorFit) -
     }
     if np.isfinite(limits := periods.pick(Cells.detection_limits)).any():
         state[TableState.limits] = unfold(limits)
-    return _block_of(state)
+    block = _block_of(state)
+    _reviewed(block, slice(0, len(values)), table.values, table.preparation.review)
+    return block

@@ -23,6 +23,7 @@ def decompose(
     nonnegative: bool = False,
     detection_limit: Any = None,
     limits: Any = None,
+    review: Any = None,
     markers: bool = True,
     period: int | str | None = None,
     transform: str | Mapping[Any, str] | None = None,
@@ -62,6 +63,10 @@ def decompose(
     limits : mapping, optional
         From a column to the (low, high) that its values cannot pass, either of which may be None.
         A value outside is bad, and no fill goes outside. One pair serves for all columns.
+    review : DataFrame or path, optional
+        Lines like those of `events`, with a `decision`: "keep", "replace", "blank" or "correct".
+        The report saves such a file. Cells to replace or blank are left out of the fit. To correct
+        subtracts `size` before it: throughout, or if the `kind` is "drift" growing evenly from 0.
     markers : bool
         Take a value such as -9999 for a gap, where it repeats far outside the rest of its column.
     period : int or str, optional
@@ -118,6 +123,7 @@ def decompose(
         nonnegative=nonnegative,
         detection_limit=detection_limit,
         limits=limits,
+        review=review,
         markers=markers,
         period=period,
         transform=transform,

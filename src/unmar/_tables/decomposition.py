@@ -219,8 +219,8 @@ class Decomposition(BlockResult):
         "outage", "shift", "drift", "unusual", "empty" or "limit". `size` is observed minus
         expected: the mean for a shift, the last for a drift, and otherwise the largest. An outage
         or a flagged row has the `column` "(all)", and its number of columns as size. `grade` is
-        "suspect" or "bad", and `alarm` marks what should wake someone. Rows in no order have no
-        events.
+        "suspect" or "bad", and `alarm` marks what should wake someone. `decision` is for a reviewer
+        to fill in; the lines of a `review` come first. Rows in no order have no events.
         """
         return self._findings.events.copy()
 

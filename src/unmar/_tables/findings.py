@@ -14,6 +14,7 @@ from unmar._linalg.arrays import marked_places, to_numpy
 from unmar._lowrank.core.result import BlockArrays
 from unmar._tables.model import TableModel
 from unmar._tables.outputs import Cells
+from unmar._tables.review import Review
 from unmar._tables.summary import ColumnSums, count_flags, strange_columns
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ class Findings:
     faults: list[Fault]
     timed: bool
     """Whether the rows were judged as series."""
+    review: Review | None = None
     applied: bool = False
     """Whether the model was fitted to other rows."""
 
@@ -117,13 +119,20 @@ class Findings:
     @cached_property
     def event_places(self) -> "pd.DataFrame":
         """The events, with columns by their places, and rows by their places in `series`."""
+        import pandas as pd
+
         from unmar._events.table import list_events, no_events
 
         if not self.timed:
-            return no_events()
-        return list_events(
-            self.series.map(_event_runs, self.faults), self.faults, self.cells.shape[1]
-        )
+            return no_events().assign(decision="")
+        runs = self.series.map(_event_runs, self.faults)
+        events = list_events(runs, self.faults, self.cells.shape[1]).assign(decision="")
+        if self.review is None:
+            return events
+        # The decided come first, so that in the next review the new decisions are the later ones.
+        decided = self.review.lines.assign(alarm=False)
+        decided["grade"] = np.where(decided["decision"] == "keep", "suspect", "bad")
+        return pd.concat([decided[events.columns], events], ignore_index=True)
 
     @cached_property
     def events(self) -> "pd.DataFrame":
@@ -156,16 +165,18 @@ def names_at(names: Any, places: np.ndarray) -> Any:
     return places if names is None else pd.Index(names)[places].to_flat_index()
 
 
-def _at(cells: Cells, *arrays: Any) -> tuple[np.ndarray, ...]:
-    """The rows and columns of a block's flagged cells, and what these arrays hold there."""
-    flagged = to_numpy(cells.outliers())
+def _at(cells: Cells, marked: Any, *arrays: Any) -> tuple[np.ndarray, ...]:
+    """The rows and columns of a block's marked cells, and what these arrays hold there."""
+    flagged = to_numpy(marked)
     rows, columns = marked_places(flagged)
     picked = (np.broadcast_to(to_numpy(x), flagged.shape)[rows, columns] for x in arrays)
     return cells.block.start + rows, columns, *picked
 
 
 def _flagged_cells(cells: Cells, most: int) -> np.ndarray:
-    fields = _at(cells, cells.data(), cells.expected(), cells.z_scores(), cells.bad())
+    fields = _at(
+        cells, cells.outliers(), cells.data(), cells.expected(), cells.z_scores(), cells.bad()
+    )
     formats = [field.dtype for field in fields]
     names = "row,column,observed,expected,z,grade"
     return _worst(np.rec.fromarrays(fields, formats=formats, names=names), most)
@@ -180,11 +191,12 @@ def _event_runs(cells: Cells, faults: list[Fault]) -> "pd.DataFrame":
 
     rows, columns, x, expected, *verdicts = _at(
         cells,
-        cells.data(),
+        cells.found(),
+        cells.reviewed_data(),
         cells.expected(),
         cells.z_scores(),
         cells.kinds(),
-        cells.bad(),
+        cells.found_bad(),
         cells.in_strange_rows(),
     )
     return runs_of(Flagged(rows, columns, x.astype(float) - expected, *verdicts), faults)

@@ -30,6 +30,7 @@ class TableOptions:
     nonnegative: bool = False
     detection_limit: Any = None
     limits: Any = None
+    review: Any = None
     markers: bool = True
     period: int | str | None = None
     transform: str | Mapping[Any, str] | None = None

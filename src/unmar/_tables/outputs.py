@@ -18,6 +18,7 @@ from unmar._lowrank.factor.projection import pull_below
 from unmar._tables.fills import Fills
 from unmar._tables.preparation import Preparation
 from unmar._tables.repair import Repair
+from unmar._tables.review import BLANK, CORRECT, KEEP, REPLACE
 from unmar._tables.state import TableState
 
 GOOD, NOT_JUDGED, SUSPECT, BAD, MISSING = 1, 2, 3, 4, 9
@@ -29,8 +30,12 @@ REASONS = (
     "outside the limits",
     "gap",
     "below the detection limit",
+    "corrected",
+    "rejected",
 )
 """Why a cell may be changed, by the codes of `Cells.reasons`."""
+SOURCES = {"outside the limits": "limit", "corrected": "reviewer", "rejected": "reviewer"}
+"""Who made a change for these reasons. The others are unmar's."""
 
 _NARROWEST_ROW = 3
 """In a narrower row, a bad cell is all there is to be strange about."""
@@ -61,6 +66,9 @@ class Cells:
         self._xp = namespace(self._state.z)
 
     def data(self) -> Array:
+        return self._state.X if self._state.given is None else self._state.given
+
+    def reviewed_data(self) -> Array:
         return self._state.X
 
     def model_data(self) -> Array:
@@ -107,9 +115,23 @@ class Cells:
             )
         return xp.where(self._outside, xp.where(xp.isnan(sizes), _LARGEST_Z, sizes), z)
 
-    def bad(self) -> Array:
+    def _unless_kept(self, marked: Array) -> Array:
+        decisions = self._state.decisions
+        return marked if decisions is None else marked & (decisions != KEEP)
+
+    def _or_overruled(self, marked: Array) -> Array:
+        """With the values that a reviewer has corrected or rejected."""
+        if (decisions := self._state.decisions) is None:
+            return marked
+        return marked | ((decisions >= CORRECT) & ~self._xp.isnan(self._state.given))
+
+    def found_bad(self) -> Array:
+        """By the model or by a limit."""
         bad = self._state.bad
-        return bad if self._outside is None else bad | self._outside
+        return self._unless_kept(bad if self._outside is None else bad | self._outside)
+
+    def bad(self) -> Array:
+        return self._or_overruled(self.found_bad())
 
     def kinds(self) -> Array:
         """The kind of event of each cell, were it flagged, as in `faults.KINDS`."""
@@ -127,18 +149,22 @@ class Cells:
         threshold = self._fitted.model.threshold
         bound = np.float32(threshold)
         bound = bound if float(bound) <= threshold else np.nextafter(bound, np.float32(0))
-        flagged = (abs(self._state.z) > float(bound)) | self.bad()
+        flagged = (abs(self._state.z) > float(bound)) | self.found_bad()
         flagged = flagged if self._state.kinds is None else flagged | (self._state.kinds > 0)
-        return flagged if self._censored is None else flagged & ~self._censored
+        return self._unless_kept(flagged if self._censored is None else flagged & ~self._censored)
+
+    def found(self) -> Array:
+        """The cells that the model or a limit flags."""
+        return self._flagged
 
     def outliers(self) -> Array:
-        return self._flagged
+        return self._or_overruled(self._flagged)
 
     def flags(self) -> Array:
         usual = like(np.where(self.outputs.unjudged, NOT_JUDGED, GOOD), self._state.z, "int8")
         flags = self._coded(usual, self._flagged, SUSPECT)
         flags = self._coded(flags, self.bad(), BAD)
-        absent = self._xp.isnan(self._state.X)
+        absent = self._xp.isnan(self.data())
         return self._coded(
             flags, absent if self._censored is None else absent | self._censored, MISSING
         )
@@ -195,20 +221,27 @@ class Cells:
     def cleaned(self) -> Array:
         xp, x, repair = self._xp, self._state.X, self.outputs.repair
         if repair.mode == "blank":
-            cleaned = xp.where(self.bad(), np.nan, x)
+            cleaned = xp.where(self.found_bad(), np.nan, x)
         else:
             written = self.outputs.fills.rounded(self._expected)
-            changed = xp.isnan(x) if repair.mode == "gaps" else xp.isnan(x) | self.bad()
+            changed = xp.isnan(x) if repair.mode == "gaps" else xp.isnan(x) | self.found_bad()
             if repair.replaced:  # a doubtful value is still better than none
                 changed |= self._chosen(repair.replaced) & ~xp.isnan(written)
             cleaned = xp.where(changed, written, x)
             if self._censored is not None:
                 cleaned = xp.where(self._censored, self._expected, cleaned)
+        if (decisions := self._state.decisions) is not None:
+            written = self.outputs.fills.rounded(self._expected)
+            cleaned = xp.where(decisions == REPLACE, written, cleaned)
+            cleaned = xp.where(decisions == BLANK, np.nan, cleaned)
         if repair.protected:
-            cleaned = xp.where(
-                self._mark(np.isin(np.arange(x.shape[1]), repair.protected)), x, cleaned
-            )
+            protected = self._mark(np.isin(np.arange(x.shape[1]), repair.protected))
+            cleaned = xp.where(protected, self.data(), cleaned)
         return cleaned
+
+    def gaps_to_fill(self) -> Array:
+        gaps, decisions = self._xp.isnan(self._state.X), self._state.decisions
+        return gaps if decisions is None else gaps & (decisions != BLANK)
 
     def _chosen(self, names: tuple[str, ...]) -> Array:
         kinds = self.kinds()
@@ -219,10 +252,14 @@ class Cells:
 
     def reasons(self) -> Array:
         """Why cleaning would change each cell, as a place in `REASONS`."""
-        codes = self._coded(self.kinds(), self._xp.isnan(self._state.X), len(KINDS))
-        return (
-            codes if self._censored is None else self._coded(codes, self._censored, len(KINDS) + 1)
-        )
+        codes = self.kinds()
+        if (decisions := self._state.decisions) is not None:
+            as_corrected = (decisions == CORRECT) & (self.cleaned() == self._state.X)
+            codes = self._coded(codes, as_corrected, REASONS.index("corrected"))
+            codes = self._coded(codes, decisions >= REPLACE, REASONS.index("rejected"))
+        codes = self._coded(codes, self._xp.isnan(self.data()), REASONS.index("gap"))
+        below = REASONS.index("below the detection limit")
+        return codes if self._censored is None else self._coded(codes, self._censored, below)
 
     def censored(self) -> Array:
         return self._xp.zeros_like(self._state.bad) if self._censored is None else self._censored
@@ -230,13 +267,13 @@ class Cells:
     # The parts of X
 
     def sparse(self) -> Array:
-        return self._departures(self._flagged)
+        return self._departures(self.outliers())
 
     def residual(self) -> Array:
-        return self._departures(~self._flagged)
+        return self._departures(~self.outliers())
 
     def _departures(self, chosen: Array) -> Array:
-        xp, x, low = self._xp, self._state.X, self.low_rank()
+        xp, x, low = self._xp, self.data(), self.low_rank()
         if self._censored is not None:
             x = xp.where(self._censored, xp.minimum(low, self._in_units(self._limit)), x)
         rest = x - low

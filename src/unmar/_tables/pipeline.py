@@ -1,7 +1,7 @@
 """The way from records to findings, step by step. docs/algorithms.md has the method.
 
 1. *Arrange:* find the rows' times and sites, and sort by them.
-2. *Prepare:* take markers and impossible values for gaps, then transform, or fold by a period.
+2. *Prepare:* take markers, and rejected or impossible values, for gaps; then transform, or fold.
 3. *Factors:* fit the low-rank part, without the columns that are derived from others.
 4. *Cells:* predict each from the trusted others, and grade it. Lasting faults are found first.
 5. *Collect* what the blocks hold into `Findings`, in the table's own order and units.
@@ -11,6 +11,7 @@ A saved model takes new rows through the same steps, and fits nothing.
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ from unmar._tables.findings import Findings
 from unmar._tables.model import TableModel
 from unmar._tables.options import TableOptions
 from unmar._tables.ordered import fit_ordered, judge_ordered
-from unmar._tables.preparation import Prepared, prepare
+from unmar._tables.preparation import Preparation, Prepared, prepare
 from unmar._tables.record import Past
 from unmar._tables.repair import Repair
 from unmar._tables.times import (
@@ -62,6 +63,7 @@ def fit_table(records: Records, options: TableOptions) -> Findings:
     plain = options.factors_only or preparation.period is not None
 
     arrangement = Arrangement() if plain else arrange(records, ordered)
+    preparation = _with_review(preparation, options.review, records, arrangement, repair)
     with prepare(records, preparation, arrangement, options.placement) as table:
         blocks = table.blocks
         censoring = replace(stated, detection=table.detection_limits(stated.detection))
@@ -106,12 +108,15 @@ def fit_cells(
     return replace(model, cells=fit_unordered(table.blocks, model.fitted, plain), series=None), []
 
 
-def apply_model(model: TableModel, records: Records, placement: Placement) -> Findings:
+def apply_model(
+    model: TableModel, records: Records, placement: Placement, review: Any = None
+) -> Findings:
     """Prepare new records as the model's own were, and judge them by it."""
     preparation = replace(model.preparation, missing=records.missing or model.preparation.missing)
     if preparation.period is None or model.record is not None:
         _check_width(model.width, records.matrix.shape[1], "columns of numbers")
     arrangement = arrange_for(model, records)
+    preparation = _with_review(preparation, review, records, arrangement, model.repair)
     with prepare(records, preparation, arrangement, placement) as table:
         _check_width(len(model.fitted.unseen), table.stored.shape[1], "steps in a period")
         limits = model.fitted.limits
@@ -142,6 +147,16 @@ def arrange_for(model: TableModel, records: Records) -> Arrangement:
         return by_time(records, None)
     last = 0.0 if past is None else past.times.clock[-1]
     return Arrangement(counted_times(records.matrix.shape[0], last, markov.timeline.step))
+
+
+def _with_review(
+    preparation: Preparation, given: Any, records: Records, arrangement: Arrangement, repair: Repair
+) -> Preparation:
+    if given is None:
+        return preparation
+    from unmar._tables.review_lines import settle_review  # needs pandas, which arrays do without
+
+    return replace(preparation, review=settle_review(given, records, arrangement, repair.protected))
 
 
 def _leading_up(past: Past | None, times: Times) -> Past | None:

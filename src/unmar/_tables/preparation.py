@@ -24,6 +24,7 @@ from unmar._labels import Labels
 from unmar._linalg.arrays import Array, is_a, library, like, namespace, to_numpy
 from unmar._lowrank.core.survey import refuse_infinite
 from unmar._tables.panel import Panel
+from unmar._tables.review import Review
 from unmar._tables.sampling import rows_at, spread_places
 from unmar._tables.state import TableState
 from unmar._tables.times import Arrangement
@@ -49,6 +50,8 @@ class Preparation:
     transform: Transform = field(default_factory=Transform)
     panel: Panel | None = None
     period: str | None = None
+    review: Review | None = None
+    """Follows the markers. It is of one table's rows, so no model keeps it."""
 
     def without_words(self, X: Any) -> Any:
         """A frame with NaN for the words that mark a gap. A reader does this for a file."""
@@ -62,6 +65,10 @@ class Preparation:
     def with_gaps(self, x: Array) -> Array:
         x = named_gaps(x, self.missing)
         return self.markers.with_gaps(x) if self.markers else x
+
+    def reviewed(self, x: Array, first: int = 0) -> Array:
+        """The rows from `first` on, as the review leaves them."""
+        return x if self.review is None else self.review.applied(self.with_gaps(x), first)
 
     def outside(self, x: Array) -> Array:
         """Mark the cells beyond their limits, of which there must be some."""
@@ -110,11 +117,13 @@ class Preparation:
         return self.with_gaps(block.read(rows))
 
     def read_possible(self, block: Block, rows: slice) -> Array:
-        return self.possible(block.read(rows))
+        return self.possible(self.reviewed(block.read(rows), block.start + rows.start))
 
     def read_prepared(self, block: Block, rows: slice) -> Array:
         sites = TableState(block).sites
-        return self.forward(block.read(rows), None if sites is None else sites[rows])
+        return self.in_model_units(
+            self.read_possible(block, rows), None if sites is None else sites[rows]
+        )
 
 
 @dataclass(frozen=True)
@@ -183,7 +192,7 @@ def prepare(
     """Open the records as blocks, sorted or folded, and settle their preparation."""
     if preparation.period is not None:
         preparation, folding, values = fold(records, preparation)
-        matrix = folding.fold(preparation.forward(values))
+        matrix = folding.fold(preparation.forward(preparation.reviewed(values)))
         labels = folding.labels(records.labels, values.shape[1])
         if library(records.matrix) == "dask.array":
             matrix = namespace(records.matrix).asarray(matrix)
@@ -197,7 +206,7 @@ def prepare(
     with placement.blocks(matrix, FOOTPRINT) as blocks:
         preparation = preparation.settled_on(blocks, labels, records.markers)
         if arrangement.panel is not None and arrangement.sites is not None:
-            unscaled = replace(preparation, panel=None).forward(matrix.astype(float))
+            unscaled = preparation.forward(preparation.reviewed(matrix.astype(float)))
             panel, sites = arrangement.panel.with_sites(arrangement.sites, unscaled)
             preparation = replace(preparation, panel=panel)
             blocks.sweep(_keep_sites, sites)

@@ -14,6 +14,9 @@ class TableState(State):
     """A copy of the table, in its units and with its gaps marked."""
     empty = Stored("empty")
     """Marks the rows without any value."""
+    given = Stored("given")
+    decisions = Stored("decisions")
+    """After a review, X has its corrections and gaps. These are the given values and its codes."""
     sites = Stored("sites")
     limits = Stored("limits")
     """The detection limits, where they differ from cell to cell."""

@@ -76,7 +76,13 @@ class TableStream:
             factors_only=True,
         )
         plain = replace(
-            plain, transform=None, limits=None, markers=False, repair="cells", protect=()
+            plain,
+            transform=None,
+            limits=None,
+            review=None,
+            markers=False,
+            repair="cells",
+            protect=(),
         )
 
         def fit(rows: np.ndarray) -> FactorFit:

@@ -42,7 +42,7 @@ class ColumnSums:
         empty = np.isnan(cleaned)
         return cls(
             gaps=_count(gaps),
-            unfilled=_count(gaps & empty),
+            unfilled=_count(to_numpy(cells.gaps_to_fill()) & empty),
             left_empty=_count(empty),
             censored=_count(censored),
             changed=_count(flagged & (cleaned != x)),

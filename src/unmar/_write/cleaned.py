@@ -21,7 +21,7 @@ from unmar._read.sniff.cells import number_text
 from unmar._read.table import Origin, Table
 from unmar._read.tables.streamed import LargeParquet
 from unmar._tables.findings import names_at
-from unmar._tables.outputs import REASONS, Cells
+from unmar._tables.outputs import REASONS, SOURCES, Cells
 from unmar._write.output import write_csv
 from unmar._write.parquet import write_parquet
 
@@ -37,7 +37,10 @@ class _Changes(NamedTuple):
 
 
 def write_cleaned(folder: Path, table: Table, cells: BlockArrays[Cells], complete: bool) -> None:
-    """Write cleaned.csv, .npy or .parquet, and changes.csv. A `complete` table has no gap left."""
+    """Write cleaned.csv, .npy or .parquet, and changes.csv.
+
+    A `complete` table has no gap left and no correction, so it can keep a type of whole numbers.
+    """
     listed, blocks = folder / "changes.csv", cells.map(_cleaned)
     if isinstance(table, LargeParquet):
         write_parquet(
@@ -70,7 +73,7 @@ def _cleaned(cells: Cells) -> tuple[np.ndarray, _Changes]:
 
 
 def _frame(names: pd.Index, table: Table, changes: _Changes, **fields: Any) -> pd.DataFrame:
-    """`row` and `column` are as in outliers.csv. The last two count the cleaned table's from 1."""
+    """`row` and `column` are as in outliers.csv. The numbers count the cleaned table's from 1."""
     return pd.DataFrame(
         {
             "row": names_at(names, changes.rows),
@@ -80,6 +83,7 @@ def _frame(names: pd.Index, table: Table, changes: _Changes, **fields: Any) -> p
             "reason": pd.Categorical.from_codes(changes.reasons, REASONS),
             "row_number": fields["rows"] + 1,
             "column_number": fields["columns"] + 1,
+            "source": pd.Categorical([SOURCES.get(x, "unmar") for x in REASONS])[changes.reasons],
         }
     )
 

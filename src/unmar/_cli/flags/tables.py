@@ -21,6 +21,12 @@ _cleaning = options.together(
         "replace beside the bad cells, such as stuck,outage.  [default: cells, or the model's]",
     ),
     click.option(
+        "--review",
+        metavar="FILE",
+        help="Follow these decisions: a CSV saved from the report, or events.csv with its "
+        "decision column filled in.",
+    ),
+    click.option(
         "--limit",
         multiple=True,
         metavar="[COLUMN=]LOW:HIGH",

@@ -29,7 +29,7 @@ def read_sheet(
     def found(column: pd.Series) -> int:
         return len(wanted.intersection(column.map(plain)))
 
-    grids = [grid for grid in _grids(path) if grid.shape[1] > 1]
+    grids = [grid for grid in grids_of(path) if grid.shape[1] > 1]
     if not grids:
         raise InputError(f"{path.name} must give each sample's name, and then its group.")
     grid = max(grids, key=lambda each: each.apply(found).max())
@@ -60,34 +60,37 @@ def read_sheet(
     return body.set_axis(_header(above, list(body)), axis=1)
 
 
-def _grids(path: Path) -> list[pd.DataFrame]:
-    """The cells of each sheet of a workbook, or of a text under each separator."""
+def grids_of(path: Path) -> list[pd.DataFrame]:
+    """The cells of each sheet of a workbook, or of a text under each separator, by line."""
     source = open_source(path)
     if source.kind == "workbook":
         with damage_explained(source.name), source.open() as file:
             book = pd.read_excel(
                 file, None, header=None, dtype=str, keep_default_na=False, engine="calamine"
             )
-        grids = list(book.values())
+        grids = [sheet.set_axis(sheet.index + 1) for sheet in book.values()]
     elif source.kind == "text":
         text = utf8_bytes(source, None)[0][:].decode()
-        grids = [pd.DataFrame(_rows(text, separator)) for separator in _SEPARATORS]
+        grids = [_grid(text, separator) for separator in _SEPARATORS]
     else:
-        raise InputError(f"{path.name} is no sample sheet: save it as text or as a workbook.")
+        raise InputError(f"{path.name} must be saved as text or as a workbook.")
     return [grid.fillna("").map(str.strip) for grid in grids]
 
 
-def _rows(text: str, separator: str) -> list[list[str]]:
-    lines = (line for line in io.StringIO(text, newline=None) if not line.startswith("# "))
+def _grid(text: str, separator: str) -> pd.DataFrame:
+    lines = ("" if line.startswith("# ") else line for line in io.StringIO(text, newline=None))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
-        rows = [row for row in csv.reader(lines, delimiter=separator, skipinitialspace=True) if row]
+        ended = [(reader.line_num, row) for row in reader if row]
     except csv.Error:
-        return []
-    width = max(map(len, rows), default=0)
+        return pd.DataFrame()
+    rows = [row for _, row in ended]
     # R writes no title above the names of the rows, and quotes what it writes.
     if len(rows) > 1 and len(rows[0]) + 1 == len(rows[1]) and (len(rows[0]) > 1 or text[0] == '"'):
         rows[0].insert(0, "")
-    return [row + [""] * (width - len(row)) for row in rows]
+    width = max(map(len, rows), default=0)
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    return pd.DataFrame(rows, [number for number, _ in ended])
 
 
 def _header(above: pd.DataFrame, places: list[int]) -> list[str]:

@@ -1,0 +1,85 @@
+"""What a person has decided about stretches of a table, and what that does to its rows.
+
+Cells to replace or blank are gaps to the fit, and corrections are made before it. To keep a cell
+changes only its own flag, so it never moves the verdict on another.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from unmar._events.faults import EVERY_COLUMN, Fault
+from unmar._linalg.arrays import Array, like
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+DECISIONS = ("", "keep", "correct", "replace", "blank")
+"""A cell's code is the place of its decision here. From `CORRECT` on, the given value is wrong."""
+UNDECIDED, KEEP, CORRECT, REPLACE, BLANK = range(len(DECISIONS))
+_SHORTEST_GAP = 3
+"""What is left of a long gap beside a decided stretch is still an event, from this length on."""
+
+
+class Line(NamedTuple):
+    column: int
+    """Or `EVERY_COLUMN`."""
+    rows: np.ndarray
+    """Their places in the order of the analysis, ascending."""
+    kind: str
+    size: float
+    decision: str
+    note: str
+    offsets: np.ndarray
+    """What a correction subtracts from each of the rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    decided: tuple[Line, ...]
+    """Where two cover a cell, the later one holds."""
+
+    def at(self, first: int, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        """For the rows from `first` on: each cell's code, and what to subtract from it."""
+        codes, offsets = np.zeros(shape, np.int8), np.zeros(shape)
+        for line in self.decided:
+            within = slice(*line.rows.searchsorted([first, first + shape[0]]))
+            columns = slice(None) if line.column == EVERY_COLUMN else [line.column]
+            cells = line.rows[within, None] - first, np.arange(shape[1])[columns]
+            codes[cells] = DECISIONS.index(line.decision)
+            offsets[cells] = line.offsets[within, None]
+        return codes, offsets
+
+    def applied(self, x: Array, first: int) -> Array:
+        """The rows from `first` on, corrected, and with gaps for what is rejected."""
+        codes, offsets = self.at(first, x.shape)
+        offsets[codes >= REPLACE] = np.nan
+        return x - like(offsets, x)
+
+    @property
+    def corrected_columns(self) -> set[int]:
+        return {line.column for line in self.decided if line.decision == "correct"}
+
+    def without_decided_gaps(self, faults: list[Fault]) -> list[Fault]:
+        """A rejected stretch was a gap to the search, but is no event of the kind "empty"."""
+        left = [fault for fault in faults if fault.kind != "empty"]
+        for fault in (fault for fault in faults if fault.kind == "empty"):
+            own = (x.rows for x in self.decided if x.column in (fault.column, EVERY_COLUMN))
+            rows = np.setdiff1d(np.arange(fault.start, fault.stop), np.concatenate([[], *own]))
+            for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
+                if len(run) >= min(_SHORTEST_GAP, fault.length):
+                    left.append(fault._replace(start=int(run[0]), stop=int(run[-1]) + 1))
+        return left
+
+    @property
+    def lines(self) -> "pd.DataFrame":
+        """With the places of each line's column, and of its first and last row."""
+        import pandas as pd
+
+        fields = ["column", "start", "end", "kind", "size", "decision", "note"]
+        lines = [
+            (x.column, x.rows[0], x.rows[-1], x.kind, x.size, x.decision, x.note)
+            for x in self.decided
+        ]
+        return pd.DataFrame(lines, columns=fields)
