@@ -6,7 +6,7 @@ import pytest
 
 import unmar
 from unmar._tables.decomposition import findings_of
-from unmar._views.ranges import Window, ranges_in
+from unmar._views.points import Wanted, points_of
 from unmar.datasets import make_low_rank, make_sensor_table
 
 matplotlib.use("Agg")
@@ -30,11 +30,21 @@ def test_a_figure_draws_on_the_axes_it_is_given(name, rank):
     ax.figure.canvas.draw()
 
 
-def test_series_marks_exactly_the_flagged_cells():
-    frame = make_sensor_table(10).data
-    result, name = unmar.decompose(frame), "south CO2 (ppm)"
-    marks = unmar.plot.series(result, name).collections[0].get_offsets()[:, 1]
-    assert sorted(marks) == sorted(frame[name][result.outliers[name]])
+def test_series_tells_suspect_replaced_and_filled_values_apart_by_shape():
+    frame, name = make_sensor_table(10).data, "south CO2 (ppm)"
+    frame.loc[frame.index[[30, 90]], name] = 1e5, np.nan
+    result = unmar.decompose(frame, limits={name: (0, 5000)})
+    lines = {line.get_label(): line for line in unmar.plot.series(result, name).lines}
+    given, cleaned, flags = frame[name], result.cleaned[name], result.flags[name]
+    shown = {
+        "suspect": given[flags == 3],
+        "removed": given[flags == 4],
+        "replaced": cleaned[flags == 4],
+        "filled": cleaned[flags == 9],
+    }
+    for label, values in shown.items():
+        np.testing.assert_array_equal(lines[label].get_ydata(), values)
+    assert len({lines[label].get_marker() for label in shown}) == 4
 
 
 def test_series_draws_the_expected_values_and_shades_a_stuck_run():
@@ -49,24 +59,31 @@ def test_series_draws_the_expected_values_and_shades_a_stuck_run():
 
 def test_a_long_series_keeps_its_extremes():
     X = make_low_rank(30_000, 4, 1).data
-    band = unmar.plot.series(unmar.decompose(X), 1).collections[0].get_paths()[0].vertices[:, 1]
-    assert (band.min(), band.max()) == (X[:, 1].min(), X[:, 1].max())
+    line = unmar.plot.series(unmar.decompose(X), 1).lines[0].get_ydata()
+    assert len(line) < 4000
+    assert (line.min(), line.max()) == (X[:, 1].min(), X[:, 1].max())
 
 
 @pytest.mark.parametrize("place", ["memory", "disk", "dask"])
-def test_ranges_are_the_extremes_of_each_bin_wherever_the_blocks_end(place, tmp_path):
+def test_points_are_true_cells_with_the_extremes_and_close_ups_wherever_blocks_end(place, tmp_path):
     X = make_low_rank(6000, 8, 2, missing=0.1).data
     if place == "dask":
         X = pytest.importorskip("dask.array").from_array(X, chunks=(701, -1))
     options = {"memory": "1MB", "scratch": tmp_path} if place == "disk" else {}
     result = unmar.decompose(X, **options)
-    windows = [Window(np.array([1, 6]), 13, 5990, step) for step in (1, 37, 4000)]
-    curves = [X, result.expected, np.where(np.asarray(result.outliers), np.asarray(X), np.nan)]
-    for window, found in zip(windows, ranges_in(findings_of(result).cells, windows), strict=True):
-        for curve, ranges in zip(curves, found, strict=True):
-            values = pd.DataFrame(np.asarray(curve)[13:5990, [1, 6]])
-            bins = values.groupby(values.index // window.step)
-            np.testing.assert_allclose(ranges[[0, -1]], [bins.min(), bins.max()])
+    wanted = Wanted(np.array([1, 6]), step=37, events=np.array([[6, 700, 3000]]), reach=20)
+    points, X = points_of(findings_of(result).cells, wanted), np.asarray(X)
+    assert len(points) < 1300
+    cells = points["row"], points["column"]
+    for name, whole in ("given", X), ("expected", result.expected), ("cleaned", result.cleaned):
+        np.testing.assert_array_equal(points[name], np.asarray(whole)[cells])
+    rows = points["row"][points["column"] == 6].to_numpy()
+    assert {*range(680, 721), *range(2980, 3021)} <= set(rows)
+    # A value that is the highest within a bin's length to each side is that of its own bin.
+    column = pd.Series(X[:, 6])
+    peaks = column == column.rolling(2 * 37 + 1, center=True, min_periods=1).max()
+    assert peaks.sum() > 50
+    assert set(np.flatnonzero(peaks)) <= set(rows)
 
 
 def test_a_repeated_column_has_the_loadings_of_its_original():

@@ -1,6 +1,7 @@
 """What every command does around its work: read, show progress, and keep notes for the report."""
 
 import csv
+import shlex
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 from rich.console import Console
 from rich.text import Text
 
@@ -78,6 +80,24 @@ def by_column(
     if (usual := values.pop(None, None)) is None or not values:
         return values or usual
     return dict.fromkeys(columns, usual) | values
+
+
+def _as_typed(context: click.Context, without: set[str]) -> list[str]:
+    """The words of the command that is running, less some of its options."""
+    words = ["unmar", str(context.info_name)]
+    for parameter in context.command.params:
+        name, flag = str(parameter.name), parameter.opts[0]
+        if name in without or context.get_parameter_source(name) != ParameterSource.COMMANDLINE:
+            continue
+        value = context.params[name]
+        if isinstance(parameter, click.Argument):
+            words.append(f"./{value}" if value[0] == "-" and value != "-" else value)
+        elif isinstance(value, bool):
+            words.append(flag if value else parameter.secondary_opts[0])
+        else:
+            for text in map(str, value if parameter.multiple else [value]):
+                words += [flag, text]
+    return words
 
 
 class Run:
@@ -162,11 +182,20 @@ class Run:
         fields = {name: value for name, value in asdict(convergence).items() if name != "history"}
         self.summary["convergence"] = {"converged": convergence.converged, **fields}
 
+    def _with_review(self, name: str) -> str:
+        """This command again, to follow the review that its page saves."""
+        if self.advises is None:
+            words = _as_typed(click.get_current_context(), without={"review", "force"})
+        else:  # the demo, which saves its table with the results
+            words = ["unmar", str(self.advises.name), str(self.folder.path / name)]
+        return shlex.join([*words, "--review", "review.csv", "--force"])
+
     @contextmanager
     def reported(self, page: Page, name: str) -> Iterator[Path]:
         """`results` for the page of a result: add the input's name, the notes and the cautions."""
         page.title, page.finding = f"unmar report: {name}", self._worded(page.finding)
         page.cautions = [*self.cautions, *self._worded(page.cautions)]
+        page.rerun = page.rerun and self._with_review(name)
         page.notes("How the file was read", self.notes)
         with self.results(page.finding) as folder:
             yield folder

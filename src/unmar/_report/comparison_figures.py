@@ -24,8 +24,8 @@ def add_to(page: Page, study: Study, features: pd.DataFrame, samples: pd.DataFra
     colours = {str(name): every_colour.get(str(name), GREY) for name in study.between}
     page.figure(
         partial(_volcano, features, colours),
-        "Each feature's effect against its significance. Those above the dashed line differ. After "
-        "a transform, an effect of 0.69 is a doubling.",
+        "Each feature's effect against its significance. Those above the dashed line differ. An "
+        "effect is a difference of means, in the units that were analysed.",
     )
     values = study.views.values
     for start in range(0, values.shape[1], _PANELS):
@@ -33,7 +33,7 @@ def add_to(page: Page, study: Study, features: pd.DataFrame, samples: pd.DataFra
         page.figure(
             partial(_strips, features.iloc[part], values[:, part], samples, colours, _pairs(study)),
             f"Features {part.start + 1} to {part.stop} by significance, in each sample. The values "
-            "are transformed, but not adjusted. Lines join pairs; rings mark samples set aside.",
+            "are as analysed, but not adjusted. Lines join pairs; rings mark samples set aside.",
             2.8,
             _PANELS,
         )

@@ -19,13 +19,20 @@ body{font:16px/1.5 system-ui,sans-serif;color:#1c2330;background:#fff;margin:2re
 max-width:1040px;padding:0 1rem;overflow-wrap:anywhere}
 h1{font-size:1.5rem;margin-bottom:.5rem}h2{font-size:1.15rem;margin:2rem 0 .3rem}
 .finding{background:#f1f5fa;border-left:4px solid #2563a8;padding:.2rem 1rem}
-.finding p:first-child{font-size:1.15rem;font-weight:600}
+.finding p{margin:.45rem 0}.finding p:first-child{font-size:1.15rem;font-weight:600}
 .warning{background:#fdf3e3;border-left:4px solid #e08a1e;padding:.5rem 1rem}
 figure{margin:1.5rem 0}img{max-width:100%}figcaption,.note{color:#555e6c;font-size:.9rem}
 .table{overflow-x:auto}table{border-collapse:collapse;font-size:.9rem;overflow-wrap:normal}
 th,td{padding:.2rem .8rem;border-bottom:1px solid #e3e6ea;text-align:left}
-.table:has(tr:nth-child(27)){max-height:30rem}th{position:sticky;top:0;background:#fff}
-.number{text-align:right;font-variant-numeric:tabular-nums}
+.number{text-align:right;font-variant-numeric:tabular-nums}video{width:100%}
+@media screen{.table:has(tr:nth-child(27)){max-height:30rem}
+th{position:sticky;top:0;background:#fff}.wide{overflow-x:auto}.wide>img{min-width:880px}}
+@media screen and (max-width:900px){td{white-space:nowrap}
+.wide:has(>img)+figcaption::before{content:"Scroll sideways for the rest. ";font-weight:600}}
+@media print{body{font-size:10pt;margin:0;print-color-adjust:exact}.table{overflow:visible}
+th,td{padding:.1rem .3rem}td:not(.number){overflow-wrap:break-word}
+.table:has(th:nth-child(8)) td:not(.number){overflow-wrap:anywhere}
+figure,tr{break-inside:avoid}h2,h2+p{break-after:avoid}}
 """
 _LARGEST_PICTURE = 350_000
 """In bytes. Eight such pictures in base64 keep a report under 5 MB, which mail accepts."""
@@ -63,6 +70,8 @@ class Page:
 
     def __init__(self, title: str, finding: Iterable[str], cautions: Iterable[str] = ()) -> None:
         self.title, self.finding, self.cautions = title, list(finding), list(cautions)
+        self.rerun = ""
+        """The call or the command that follows a review, if the page can save one."""
         self._parts: list[str] = []
 
     def figure(
@@ -87,7 +96,8 @@ class Page:
                     break
         source = f"data:image/{form};base64,{base64.b64encode(picture.getvalue()).decode()}"
         self._parts.append(
-            f'<figure><img src="{source}" alt="{escape(caption.split(". ")[0])}">'
+            '<figure><div class="wide">'
+            f'<img src="{source}" alt="{escape(caption.split(". ")[0])}"></div>'
             f"<figcaption>{escape(caption)}</figcaption></figure>"
         )
 
@@ -112,7 +122,7 @@ class Page:
         rows = "".join(f"<tr>{line('td', cells, link)}</tr>" for cells, link in linked)
         self._parts.append(
             f'<h2>{escape(title)}</h2><p class="note">{escape(note)}</p><div class="table"><table>'
-            f"<tr>{line('th', readable_all(frame.columns))}</tr>{rows}</table></div>"
+            f"<thead><tr>{line('th', readable_all(frame.columns))}</tr></thead>{rows}</table></div>"
         )
 
     def notes(self, title: str, lines: Iterable[str]) -> None:
@@ -125,7 +135,9 @@ class Page:
         text = (
             '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
             '<meta name="viewport" content="width=device-width,initial-scale=1">'
-            f"<title>{title}</title><style>{_STYLE}</style></head><body>\n"
+            + f'<meta name="rerun" content="{escape(self.rerun)}">'
+            * bool(self.rerun)
+            + f"<title>{title}</title><style>{_STYLE}</style></head><body>\n"
             f'<h1>{title}</h1>\n<div class="finding">{finding}</div>\n'
             + "\n".join(warned + self._parts)
             + "\n</body></html>\n"

@@ -184,6 +184,13 @@ class SparseFindings:
                 f"{first} and {second} differ in {some(chosen)}, at a false discovery rate of "
                 f"{100 * study.fdr:g}%{names}."
             ]
+            up = int((chosen["effect"] > 0).sum())
+            lines.append(
+                f"A positive effect means higher in {first}. Of these features, {up:,} are higher "
+                f"in {first} and {len(chosen) - up:,} in {second}."
+                if len(chosen)
+                else f"A positive effect means higher in {first}."
+            )
             if study.covariates:
                 lines.append(f"Adjusted for {listing(study.covariates, 12)}.")
             return lines + self._of_absent()
@@ -272,6 +279,8 @@ class SparseFindings:
             absent = comparison_figures.in_one_group(features) & features["differs"]
             titles = {"seen_a": f"seen in {first}", "seen_b": f"seen in {second}"}
             features = features.rename(columns=titles)
+            sides = np.sign(features["effect"]).map({1: str(first), -1: str(second)}).fillna("")
+            features.insert(2, "higher in", sides, allow_duplicates=True)
             note = "Those that differ, with the number of samples that have a value."
             page.table("Seen in one group only", _titled(features[absent].head(30)), note)
         page.table("Features", _titled(features.head(30)), "features.csv lists them all.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,9 +11,19 @@ from unmar._imaging.digest import Digest
 from unmar._report.page import Page
 from unmar.plot._style import BLUE, axes_or_new, plain
 
+_MOVIE = "side_by_side.mp4"
+_PLAYER = (
+    f'<figure><video src="{_MOVIE}" controls muted playsinline preload="metadata"></video>'
+    f'<figcaption>The video, its background and its foreground. <a href="{_MOVIE}">{_MOVIE}</a> '
+    "plays here as long as it lies beside this page.</figcaption></figure>"
+)
 
-def page(digest: Digest, cautions: Iterable[str] | None = None) -> Page:
+
+def page(digest: Digest, cautions: Iterable[str] | None = None, folder: Path | None = None) -> Page:
+    """`folder` holds the other results, and will hold the page."""
     report = Page(f"unmar report: {digest.name}", digest.finding(), cautions or digest.cautions())
+    if folder is not None and (folder / _MOVIE).exists():
+        report.markup(_PLAYER)
     report.figure(partial(_draw_activity, digest), "The share of each frame that is masked.", 2.8)
     examples = digest.examples()
     for number, frame, background, mask in examples[:: -(-len(examples) // 6)]:

@@ -8,6 +8,7 @@ from unmar._blocks.protocol import add_up
 from unmar._linalg.arrays import to_numpy
 from unmar._lowrank.core.result import BlockArrays
 from unmar._tables.outputs import Cells
+from unmar._views.states import MARKS, MEASURED, states_of
 
 BINS = 24
 
@@ -17,7 +18,10 @@ class Histograms(NamedTuple):
     high: np.ndarray
     """Round numbers, so that neither is one row's value."""
     counts: np.ndarray
-    """By column, by whether the cells are flagged, and by bin. The end bins take all beyond."""
+    """Of the measured cells and then of each of `MARKS`, by column and by bin.
+
+    The end bins take all beyond.
+    """
 
 
 def histograms(cells: BlockArrays[Cells], columns: np.ndarray) -> Histograms:
@@ -35,9 +39,13 @@ def _unflagged_range(cells: Cells, columns: np.ndarray) -> np.ndarray:
 
 
 def _counts(cells: Cells, columns: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    x, flagged = to_numpy(cells.data())[:, columns], to_numpy(cells.outliers())[:, columns]
-    seen = ~np.isnan(x)
-    with np.errstate(over="ignore", invalid="ignore"):
-        bins = ((x - low) * (BINS / (high - low))).clip(0, BINS - 1).astype(int)
-    bins += BINS * (2 * np.arange(len(columns)) + flagged)
-    return np.bincount(bins[seen], minlength=2 * BINS * len(columns)).reshape(-1, 2, BINS)
+    values = {"given": to_numpy(cells.data()), "cleaned": to_numpy(cells.cleaned())}
+    states = states_of(cells, values["cleaned"])[:, columns]
+    counts = []
+    for shown, at in [((MEASURED,), "given"), *((mark.states, mark.at) for mark in MARKS)]:
+        rows, places = np.nonzero(np.any([states == state for state in shown], axis=0))
+        with np.errstate(over="ignore", invalid="ignore"):
+            shares = (values[at][rows, columns[places]] - low[places]) / (high - low)[places]
+            bins = np.nan_to_num(BINS * shares).clip(0, BINS - 1).astype(int)
+        counts.append(np.bincount(BINS * places + bins, minlength=BINS * len(columns)))
+    return np.reshape(counts, (-1, len(columns), BINS))

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, ListedColormap, PowerNorm
 from matplotlib.image import AxesImage
 from matplotlib.patches import Patch
 
 from unmar._lowrank.core.result import arrays_of
 from unmar._lowrank.pcp.api import PCPResult
+from unmar._lowrank.pcp.solution import Parts
 from unmar._tables.decomposition import Decomposition, findings_of
-from unmar._views.colours import GAP
-from unmar._views.matrices import CROWDED, flag_shares, scaled_parts
-from unmar.plot._style import BLUE, ORANGE, RED, axes_or_new, name_ticks, new_axes
+from unmar._views.colours import GAP, INK
+from unmar._views.matrices import NOISY_PARTS, scaled_parts
+from unmar._views.state_map import BARS, state_map
+from unmar.plot._style import SMALL, axes_or_new, name_ticks, new_axes
 
 
 def parts(result: Decomposition | PCPResult, axes: Sequence[Axes] | None = None) -> Sequence[Axes]:
@@ -39,8 +40,13 @@ def parts(result: Decomposition | PCPResult, axes: Sequence[Axes] | None = None)
     >>> data, low_rank, sparse = unmar.plot.parts(result)
     """
     axes = new_axes((11, 4.5), 3) if axes is None else axes
-    arrays = findings_of(result).rows if isinstance(result, Decomposition) else arrays_of(result)
-    shape, images = arrays.shape, scaled_parts(arrays, isinstance(result, Decomposition))
+    if isinstance(result, Decomposition):
+        arrays = findings_of(result).rows
+        images = scaled_parts(arrays, *NOISY_PARTS)
+    else:
+        arrays = arrays_of(result)
+        images = scaled_parts(arrays, Parts.low_rank, Parts.sparse)
+    shape = arrays.shape
     colours = colormaps["RdBu_r"].with_extremes(bad=GAP)
     titles = ("Data", f"= low rank ({result.rank})", "+ sparse")
     for place, (ax, image, title) in enumerate(zip(axes, images, titles, strict=True)):
@@ -55,7 +61,9 @@ def parts(result: Decomposition | PCPResult, axes: Sequence[Axes] | None = None)
 
 
 def flags(result: Decomposition, ax: Axes | None = None) -> Axes:
-    """A map of the flagged cells, with rows running left to right and flagged rows marked above.
+    """A map of the suspect, changed and filled cells, with flagged rows marked above.
+
+    Rows run from left to right.
 
     Parameters
     ----------
@@ -75,45 +83,27 @@ def flags(result: Decomposition, ax: Axes | None = None) -> Axes:
     ax = axes_or_new(ax, (10, 4))
     arrays = findings_of(result).rows
     shape, labels = arrays.shape[::-1], arrays.labels
-    (high, low, gaps, bad), steps = flag_shares(arrays)
-    _show(
-        ax,
-        gaps,
-        shape,
-        cmap=LinearSegmentedColormap.from_list("", ["white", GAP]),
-        vmin=0,
-        vmax=1,
-    )
-    share = high + low
-    if np.mean(share > 0) < CROWDED:
-        signs = np.where(share > 0, high >= low, np.nan)
-        _show(ax, signs, shape, cmap=ListedColormap([BLUE, RED]), vmin=0, vmax=1)
-        legend = [Patch(color=RED, label="too high"), Patch(color=BLUE, label="too low")]
-    else:  # nearly every pixel holds a flag, so show how many
-        shown = _show(
-            ax,
-            np.where(share > 0, share, np.nan),
-            shape,
-            cmap="Reds",
-            norm=PowerNorm(0.5, 0, max(share.max(), 0.25)),
-        )
-        ax.figure.colorbar(
-            shown, ax=ax, label="share of cells flagged", format=lambda x, _: f"{x:.0%}"
-        )
-        legend = []
-    marks = np.flatnonzero(bad[0]) * steps[1]
+    image, strange, step = state_map(arrays)
+    _show(ax, image, shape).set_interpolation("antialiased")
+    marks = np.flatnonzero(strange) * step
     above = ax.plot(
         marks,
         np.full(len(marks), 1.02),
         "v",
-        color=ORANGE,
+        color=INK,
         markersize=4,
         clip_on=False,
         label="flagged row",
         transform=ax.get_xaxis_transform(),
     )
-    handles = [*legend, Patch(color=GAP, label="gap"), *above]
-    ax.legend(handles=handles, ncols=4, loc="lower right", bbox_to_anchor=(1, 1.03), frameon=False)
+    ax.legend(
+        handles=[*(Patch(color=bar.colour, label=bar.name) for bar in BARS[::-1]), *above],
+        ncols=3,
+        loc="lower right",
+        bbox_to_anchor=(1, 1.03),
+        frameon=False,
+        fontsize=SMALL,
+    )
     ax.set_title("Flagged cells", loc="left", pad=18)
     ax.spines[:].set_visible(True)
     name_ticks(ax.yaxis, labels.columns, shape[0], 30)

@@ -8,8 +8,10 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from unmar._errors import InputError
 from unmar._tables.decomposition import Decomposition, findings_of
-from unmar._views.ranges import Window, ranges_in
-from unmar.plot._style import BLUE, GREY, ORANGE, RED, axes_or_new, name_ticks, plain
+from unmar._views.colours import INK
+from unmar._views.points import Wanted, points_of
+from unmar._views.states import MARKS, SUSPECT
+from unmar.plot._style import BLUE, GREY, ORANGE, SMALL, axes_or_new, name_ticks, plain
 
 _LONGEST_LINE, _BINS = 20_000, 1000
 """A longer column would only blacken its pixels, of which a figure has about `_BINS` across."""
@@ -18,7 +20,8 @@ _LONGEST_LINE, _BINS = 20_000, 1000
 def series(result: Decomposition, column: Hashable = None, ax: Axes | None = None) -> Axes:
     """One column in the table's own units, with its expected values, its flags and its events.
 
-    Lasting events are shaded. A long column is drawn as the range of its values in each pixel.
+    Suspect, replaced and filled values each have a shape, and lasting events are shaded. A long
+    column is drawn by its extremes in each pixel.
 
     Parameters
     ----------
@@ -49,30 +52,34 @@ def series(result: Decomposition, column: Hashable = None, ax: Axes | None = Non
     else:
         raise InputError(f"There is no column {column!r}: give a name or a position from 0.")
     height, index = found.series.shape[0], labels.index
-    window = Window.of_column(place, 0, height, height if height <= _LONGEST_LINE else _BINS)
+    step = 1 if height <= _LONGEST_LINE else -(-height // _BINS)
+    points = points_of(found.series, Wanted(np.array([place]), step))
     timed = getattr(getattr(index, "dtype", None), "kind", "") == "M" and not index.hasnans
 
     def x_at(rows: np.ndarray) -> np.ndarray:
         return np.asarray(index[rows].tz_localize(None)) if timed else rows
 
-    ax, x = axes_or_new(ax, (10, 3)), x_at(window.starts)
-    order = np.argsort(x, kind="stable")
-    x, (observed, expected, flagged) = (
-        x[order],
-        ranges_in(found.series, [window])[0][:, :, order, 0],
-    )
-    for values, colour, label in (observed, GREY, "observed"), (expected, BLUE, "expected"):
-        if window.step > 1:
-            ax.fill_between(x, *values, color=colour, alpha=0.6, linewidth=0.6, label=label)
-        else:
-            ax.plot(x, values[0], color=colour, linewidth=0.6, alpha=0.9, label=label)
-    sides, bins = np.nonzero(~np.isnan(flagged))
-    size, label = 5 if len(bins) > 500 else 14, f"flagged ({found.column_flags[place]:,})"
-    ax.scatter(x[bins], flagged[sides, bins], size, RED, linewidths=0, zorder=3, label=label)
+    ax = axes_or_new(ax, (10, 3))
+    points = points.assign(x=x_at(points["row"].to_numpy())).sort_values("x", kind="stable")
+    measured = points["given"].where(points["state"] <= SUSPECT)
+    ax.plot(points["x"], points["given"], color=GREY, linewidth=0.4)
+    ax.plot(points["x"], points["expected"], "--", color=BLUE, linewidth=0.6, label="expected")
+    ax.plot(points["x"], measured, color=INK, linewidth=0.7, label="measured")
+    for mark in MARKS:
+        if len(own := points[points["state"].isin(mark.states)]):
+            ax.plot(
+                own["x"],
+                own[mark.at],
+                mark.marker,
+                color=mark.colour,
+                fillstyle="full" if mark.solid else "none",
+                markersize=2.5 if len(own) > 500 else 4,
+                label=mark.name,
+            )
     events = found.event_places
-    own = (events["kind"] != "spike") & ((events["column"] == place) | (events["column"] < 0))
-    for number, rows in enumerate(events.loc[own, ["start", "end"]].to_numpy()):
-        label = ", ".join(events.loc[own, "kind"].unique()) if number == 0 else ""
+    lasting = events[(events["kind"] != "spike") & events["column"].isin([place, -1])]
+    for number, rows in enumerate(lasting[["start", "end"]].to_numpy()):
+        label = ", ".join(lasting["kind"].unique()) if number == 0 else ""
         ax.axvspan(*x_at(rows), color=ORANGE, alpha=0.2, zorder=0, label=label)
     if timed:
         locator = AutoDateLocator()
@@ -80,6 +87,6 @@ def series(result: Decomposition, column: Hashable = None, ax: Axes | None = Non
     else:
         name_ticks(ax.xaxis, index, height, 7, level=True)
     ax.set_title(plain(names[place] if names else place, 44), loc="left")
-    ax.legend(ncols=4, loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
+    ax.legend(ncols=4, loc="lower right", bbox_to_anchor=(1, 1), frameon=False, fontsize=SMALL)
     ax.margins(x=0.01)
     return ax

@@ -5,39 +5,48 @@ from html import escape
 import numpy as np
 
 from unmar._report.page import readable
+from unmar._report.tables.marks import key, shapes
 from unmar._tables.findings import Findings, names_at
-from unmar._views.colours import GREY, RED
+from unmar._views.colours import GREY
 from unmar._views.histograms import BINS, histograms
+from unmar._views.states import MARKS
 
-_MOST_COLUMNS, _HEIGHT = 60, 40
-_LEAST_BAR = 3
-"""One flagged cell must still be seen beside thousands of others."""
+_MOST_COLUMNS = 60
+_HEIGHT, _BIN_WIDTH, _LINE = 44, 8, 10
+"""In pixels: of the bars, of a bin, and of each line of marks below them."""
 
 
 def distributions(found: Findings) -> str:
     width = found.cells.shape[1]
     columns = np.sort(np.argsort(-found.column_flags, kind="stable")[:_MOST_COLUMNS])
     names = names_at(found.cells.labels.columns, columns)
-    figures = "".join(map(_figure, names, *histograms(found.cells, columns)))
+    low, high, counts = histograms(found.cells, columns)
+    figures = "".join(map(_figure, columns, names, low, high, counts.transpose(1, 0, 2)))
     cut = f" These are the {len(columns)} columns with most flags." * (len(columns) < width)
     return (
-        '<h2>Distributions</h2><p class="note">Flagged cells are red, and those beyond the axis '
-        f'stand at its ends.{cut}</p><div class="histograms">{figures}</div>'
+        '<h2>Distributions</h2><p class="note">The bars count the measured values. Below them, '
+        f"shapes show where the others lie; those beyond the axis stand at its ends.{cut}</p>"
+        f'{key(lines=False)}<div class="histograms">{figures}</div>'
     )
 
 
-def _figure(name: object, low: float, high: float, counts: np.ndarray) -> str:
-    heights = np.where(counts > 0, np.maximum(_HEIGHT * counts / max(counts.max(), 1), 1), 0)
-    heights[1] = np.where(counts[1] > 0, np.maximum(heights[1], _LEAST_BAR), 0)
-    paths = "".join(
-        f'<path fill="{colour}" d="'
-        + "".join(f"M{x} {_HEIGHT}h.9v-{y:.0f}h-.9z" for x, y in enumerate(bars) if y)
-        + '"/>'
-        for bars, colour in zip(heights, (GREY, RED), strict=True)
+def _figure(column: int, name: object, low: float, high: float, counts: np.ndarray) -> str:
+    measured, *marked = counts
+    heights = np.ceil(_HEIGHT * measured / max(measured.max(), 1))
+    bars = "".join(
+        f"M{_BIN_WIDTH * place} {_HEIGHT}h7v-{height:.0f}h-7z"
+        for place, height in enumerate(heights)
+        if height
     )
+    base = f"M0 {_HEIGHT}h{_BIN_WIDTH * BINS}v1H0z"
+    drawn, bottom = [f'<path fill="{GREY}" d="{bars}{base}"/>'], _HEIGHT
+    for mark, own in zip(MARKS, marked, strict=True):
+        if len(bins := np.flatnonzero(own)):
+            bottom += _LINE
+            drawn.append(shapes(mark, _BIN_WIDTH * (bins + 0.5), np.full(len(bins), bottom - 3)))
     title = escape(readable(name))
     return (
-        f'<figure><b>{title}</b><svg viewBox="0 0 {BINS} {_HEIGHT}" preserveAspectRatio="none" '
-        f'role="img" aria-label="{title}">{paths}</svg>'
-        f"<span>{readable(low)}</span><span>{readable(high)}</span></figure>"
+        f'<figure data-column="{column}" data-low="{low}" data-high="{high}"><b>{title}</b>'
+        f'<svg viewBox="0 0 {_BIN_WIDTH * BINS} {bottom + 2}" role="img" aria-label="{title}">'
+        f"{''.join(drawn)}</svg><span>{readable(low)}</span><span>{readable(high)}</span></figure>"
     )

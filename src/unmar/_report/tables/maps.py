@@ -13,8 +13,9 @@ from unmar._lowrank.core.result import BlockArrays
 from unmar._report.page import readable
 from unmar._tables.findings import Findings, names_at
 from unmar._tables.outputs import Cells
-from unmar._views.colours import BLUE, GAP, ORANGE, RED
-from unmar._views.matrices import CROWDED, correlations, flag_shares, scaled_parts
+from unmar._views.colours import BLUE, GAP, INK, RED
+from unmar._views.matrices import NOISY_PARTS, correlations, scaled_parts
+from unmar._views.state_map import BARS, LANE_HEIGHT, state_map
 
 PARTS = (
     "The data as a sum. The low-rank part is the pattern that the columns share, and the sparse "
@@ -31,8 +32,13 @@ def _image(values: np.ndarray, height: int, title: str, colour: str = RED) -> st
     stops = np.array([ImageColor.getrgb(name) for name in (BLUE, "white", colour)])
     ramp = [np.interp(np.linspace(-1, 1, 2 * _SHADES + 1), [-1, 0, 1], rgb) for rgb in stops.T]
     codes = np.nan_to_num(np.rint(_SHADES * (values.clip(-1, 1) + 1)), nan=2 * _SHADES + 1)
-    image, file = Image.fromarray(codes.astype(np.uint8)), io.BytesIO()
+    image = Image.fromarray(codes.astype(np.uint8))
     image.putpalette(np.vstack([np.transpose(ramp), ImageColor.getrgb(GAP)]).astype("u1").tobytes())
+    return _inline(image, height, title)
+
+
+def _inline(image: Image.Image, height: int, title: str) -> str:
+    file = io.BytesIO()
     image.save(file, "png")
     source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
     return f'<img src="{source}" alt="{title}" style="height:{height}px">'
@@ -59,8 +65,8 @@ def _figure(names: Any, count: int, panels: Sequence[Sequence[str]], caption: st
     """Panels side by side, each a heading, an image and an axis, after the names of their lines."""
     top, middle, bottom = ("".join(parts) for parts in zip(*panels, strict=True))
     return (
-        f'<figure><div class="map" style="--panels:{len(panels)}"><i></i>{top}'
-        f"{axis(names, count, _MOST_NAMES, down=True)}{middle}<i></i>{bottom}</div>"
+        f'<figure><div class="wide"><div class="map" style="--panels:{len(panels)}"><i></i>{top}'
+        f"{axis(names, count, _MOST_NAMES, down=True)}{middle}<i></i>{bottom}</div></div>"
         f"<figcaption>{escape(caption)}</figcaption></figure>"
     )
 
@@ -73,24 +79,24 @@ def _in_time_order(found: Findings) -> BlockArrays[Cells]:
 def flag_map(found: Findings) -> str:
     arrays = _in_time_order(found)
     (height, width), labels = arrays.shape, arrays.labels
-    high, low, gaps, bad = flag_shares(arrays)[0]
-    share = high + low
-    if np.mean(share > 0) < CROWDED:
-        values, key = np.where(high >= low, 1.0, -1.0), "Red is too high and blue too low"
-    else:
-        values = np.sqrt(share / (deepest := max(share.max(), 0.25)))
-        key = f"Red deepens with the share of flagged cells, up to {deepest:.0%}"
-    values = np.where(share > 0, values, np.where(gaps >= 0.5, np.nan, 0))
-    marks = _image(np.sign(bad[:1]), 8, f"Flagged {found.row_word}s", ORANGE)
+    pixels, strange, _ = state_map(arrays)
+    marks = _image(1.0 * strange[None], 8, f"Flagged {found.row_word}s", INK)
+    tall = max(_height(width), len(pixels))
+    image = _inline(Image.fromarray(pixels), tall, "Flagged and changed cells")
     # Rows in no order go by their numbers, so that the page names none that is not flagged.
     names = labels.index if found.timed else range(1, height + 1)
-    panel = marks, _image(values, _height(width), "Flagged cells"), axis(names, height, 6)
     caption = (
         f"A cell is flagged when it lies more than {found.model.fitted.shown.threshold:g} standard "
         f"deviations from its expected value{', or in a lasting event' * bool(found.faults)}. "
-        f"{key}, grey is a gap, and orange above marks flagged {found.row_word}s."
+        f"The strip above marks flagged {found.row_word}s."
     )
-    return "<h2>Where the flags are</h2>" + _figure(labels.columns, width, [panel], caption)
+    key = "".join(
+        f'<span><svg viewBox="0 0 {LANE_HEIGHT} {LANE_HEIGHT}"><path fill="{bar.colour}" '
+        f'd="M2 {bar.pixels.start}h3V{bar.pixels.stop}H2z"/></svg>{bar.name}</span>'
+        for bar in BARS[::-1]
+    )
+    figure = _figure(labels.columns, width, [(marks, image, axis(names, height, 6))], caption)
+    return f'<h2>Where the flags are</h2><p class="key">{key}</p>{figure}'
 
 
 def parts_map(found: Findings) -> str:
@@ -100,7 +106,7 @@ def parts_map(found: Findings) -> str:
     rows = axis(labels.index, height, 2)
     panels = [
         (f"<b>{title}</b>", _image(part.T / 3, _height(width), title), rows)
-        for title, part in zip(titles, scaled_parts(arrays, noisy=True), strict=True)
+        for title, part in zip(titles, scaled_parts(arrays, *NOISY_PARTS), strict=True)
     ]
     key = " Full red and blue are three spreads above and below a column's median."
     return _figure(labels.columns, width, panels, PARTS + key)

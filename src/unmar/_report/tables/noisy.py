@@ -1,21 +1,24 @@
 """The parts of the report on a `Decomposition`, in their order."""
 
-from html import escape
-from importlib.resources import files
-
 import numpy as np
 import pandas as pd
 
 from unmar._report.page import Page, counted
-from unmar._report.tables import maps, words
+from unmar._report.tables import maps, review, words
+from unmar._report.tables.contents import Contents, fitting_contents
 from unmar._report.tables.distributions import distributions
-from unmar._report.tables.viewer import Viewer, link
 from unmar._tables.decomposition import Decomposition, findings_of
-from unmar._tables.findings import Findings
+from unmar._tables.findings import Findings, names_at
+from unmar._views.states import STATES
 
-_LASTING, _SPIKES, _WORST_CELLS = 40, 10, 20
+_WORST_CELLS = 20
 _FEWEST_ROWS, _LONGEST_TABLE = 10, 300
-"""Longer lists belong in the files beside the report, which must stay under 5 MB."""
+"""Longer lists belong in the files beside the report."""
+_CALLS = {
+    False: 'unmar.decompose(table, review="review.csv")  # with your other options as before',
+    True: 'model.decompose(table, review="review.csv")',
+}
+"""What follows a review, by whether the model was fitted earlier."""
 
 
 def noisy_page(result: Decomposition) -> Page:
@@ -23,17 +26,15 @@ def noisy_page(result: Decomposition) -> Page:
     found = findings_of(result)
     rows = _strangest_rows(found)
     page = Page("unmar report", words.finding(found, rows))
-    page.markup(f"<style>{files(__package__).joinpath('style.css').read_text('utf-8')}</style>")
+    page.rerun = _CALLS[found.applied]
     page.markup(f'<p class="note">{words.HOLDS[found.timed]}</p>')
-    linked = _add_series(page, found) if found.timed else np.empty(0)
-    listed = len(found.worst_cells)
-    extent = "them all" if listed == found.flagged_cells else f"the worst {listed:,}"
-    note = f"outliers.csv, or worst_cells in Python, lists {extent}."
-    page.table("Worst cells", found.worst_cells.head(_WORST_CELLS), note)
+    contents = fitting_contents(found)
+    page.markup(review.section(contents))
+    _add_worst_cells(page, contents)
     if not found.timed:
         page.markup(distributions(found))
     page.markup(maps.flag_map(found))
-    _add_columns(page, found, linked)
+    _add_columns(page, found, contents.columns if found.timed else np.empty(0))
     if found.rows.shape[1] > 1:
         _add_rows(page, found, rows, result.row_threshold)
     ended = "The model was fitted earlier: " * found.applied + result.convergence.message
@@ -45,29 +46,17 @@ def noisy_page(result: Decomposition) -> Page:
     return page
 
 
-def _add_series(page: Page, found: Findings) -> np.ndarray:
-    """Add the events and the chart. Return the columns that the chart can show."""
-    events = found.event_places
-    lasting = events[events["kind"] != "spike"].head(_LASTING)
-    spikes = events[events["kind"] == "spike"].head(_SPIKES)
-    viewer = Viewer(found, pd.concat([lasting, spikes]))
-    if len(events):
-        page.markup(
-            f'<h2>Events</h2><p class="note">The worst come first, and each leads to its chart. '
-            f"events.csv, or events in Python, lists all {len(events):,}.</p>"
-            + _event_list("Lasting", found, lasting, viewer)
-            + _event_list("Spikes and runs of flags", found, spikes, viewer)
-        )
-    page.markup(viewer.html())
-    return viewer.columns
-
-
-def _event_list(title: str, found: Findings, events: pd.DataFrame, viewer: Viewer) -> str:
-    items = "".join(
-        f"<li><a {viewer.link_to(event)}>{escape(words.event_sentence(found, event))}</a></li>"
-        for event in events.itertuples()
+def _add_worst_cells(page: Page, contents: Contents) -> None:
+    found, labels = contents.found, contents.found.series.labels
+    cells = contents.flagged.head(_WORST_CELLS)
+    table = cells[["row", "column", "given", "expected", "cleaned", "z"]].assign(
+        row=names_at(labels.index, cells["row"].to_numpy()),
+        column=names_at(labels.columns, cells["column"].to_numpy()),
+        state=np.take(STATES, cells["state"]),
     )
-    return items and f'<h3>{title}</h3><ol class="events">{items}</ol>'
+    listed = len(found.worst_cells)
+    extent = "them all" if listed == found.flagged_cells else f"the worst {listed:,}"
+    page.table("Worst cells", table, f"outliers.csv, or worst_cells in Python, lists {extent}.")
 
 
 def _strangest_rows(found: Findings) -> pd.DataFrame:
@@ -96,13 +85,19 @@ def _add_columns(page: Page, found: Findings, linked: np.ndarray) -> None:
     places = np.argsort(-found.column_flags, kind="stable")[:_LONGEST_TABLE]
     cut = len(places) < len(found.column_flags)
     units = " (in transformed units)" * bool(found.model.preparation.transform)
+    summary = found.column_summary
+    summary = summary.assign(
+        suspect=summary["flags"] - summary["changed"],
+        filled=found.sums.gaps - found.sums.unfilled,
+    )[["suspect", "changed", "gaps", "filled", "noise", "error"]]
     page.table(
         "Columns",
-        found.column_summary.iloc[places].reset_index(),
-        "Changed counts the flagged cells that cleaning replaced. Noise is what the components "
+        summary.iloc[places].reset_index(),
+        "Suspect cells are flagged and kept. Changed ones are flagged, and were replaced, "
+        "corrected or blanked. Noise is what the components "
         f"leave{units}. Error is the root mean square error in predicting a held-out cell, and so "
         "what the fill of a lone gap is likely to be off by."
         + f" These {len(places)} have the most flags: column_summary in Python has all."
         * cut,
-        [link(place) if place in linked else "" for place in places],
+        [review.link(place) if place in linked else "" for place in places],
     )

@@ -1,4 +1,4 @@
-"""One column as a still SVG chart, for readers whose browsers run no scripts."""
+"""The worst events in words and the worst columns as still charts, for pages without scripts."""
 
 from html import escape
 
@@ -6,40 +6,57 @@ import numpy as np
 import pandas as pd
 
 from unmar._report.page import readable
+from unmar._report.tables import words
+from unmar._report.tables.contents import Contents
 from unmar._report.tables.maps import axis
+from unmar._report.tables.marks import key, shapes
 from unmar._tables.findings import Findings, names_at
-from unmar._views.colours import BLUE, GREY, ORANGE, RED
-from unmar._views.ranges import Window
+from unmar._views.colours import BLUE, INK
+from unmar._views.states import MARKS, SUSPECT
 
-WIDTH, _HEIGHT = 900, 200
+_WIDTH, _HEIGHT = 900, 200
+_EVENTS, _CHARTS = 20, 3
+_MARK_ROOM = 8
+"""In pixels. Marks that are closer would only overlap."""
 
 
-def still_chart(found: Findings, window: Window, ranges: np.ndarray, lasting: pd.DataFrame) -> str:
-    """The one column of a window on all the rows, with the `lasting` events that touch it."""
-    values, place, labels = ranges[..., 0].astype(float), window.columns[0], found.series.labels
-    low, high = np.fmin.reduce(values, None), np.fmax.reduce(values, None)
-    heights = _HEIGHT * (high / 2 - values / 2) / (high / 2 - low / 2 or 1)
-    x = WIDTH * (window.starts + window.step / 2) / window.stop
+def stills(contents: Contents) -> str:
+    found, points = contents.found, contents.points
+    events = words.undecided_events(found).head(_EVENTS).itertuples()
+    told = "".join(f"<li>{escape(words.event_sentence(found, event))}</li>" for event in events)
+    charts = (_chart(found, points[points["column"] == j]) for j in contents.ranked[:_CHARTS])
+    return f"<ol>{told}</ol>{''.join(charts)}{key()}"
 
-    def path(curve: np.ndarray, colour: str, dots: bool = False) -> str:
-        steps, pen = [], "M"
-        for across, y in zip(x.repeat(window.sides), curve.T.ravel(), strict=True):
-            if not np.isnan(y):
-                steps.append(f"{pen}{across:.1f} {y:.0f}{'h0' * (pen == 'M')}")
-            pen = "M" if dots or np.isnan(y) else "L"
-        return f'<path d="{"".join(steps)}" stroke="{colour}" stroke-width="{4 if dots else 0.8}"/>'
 
-    own = lasting[(lasting["column"] == place) | (lasting["column"] < 0)]
-    shades = "".join(
-        f"M{start:.1f} 0H{end + 1:.1f}V{_HEIGHT}H{start:.1f}z"
-        for start, end in own[["start", "end"]].to_numpy() * (WIDTH / window.stop)
-    )
-    name = escape(readable(names_at(labels.columns, window.columns)[0]))
+def _chart(found: Findings, points: pd.DataFrame) -> str:
+    labels, height = found.series.labels, found.series.shape[0]
+    values = points[["given", "expected", "cleaned"]].astype(float)
+    low, high = values.min(axis=None), values.max(axis=None)
+    y = _HEIGHT * ((high / 2 - values / 2) / (high / 2 - low / 2 or 1))
+    x = _WIDTH * points["row"] // height
+
+    drawn = [
+        f'<path d="{_line(x, y["expected"])}" stroke="{BLUE}" stroke-dasharray="3 1.5"/>',
+        f'<path d="{_line(x, y["given"].where(points["state"] <= SUSPECT))}" stroke="{INK}"/>',
+    ]
+    for mark in MARKS:
+        places = pd.concat([x, y[mark.at]], axis=1)[points["state"].isin(mark.states)]
+        places = places[~(places // _MARK_ROOM).duplicated()]
+        drawn.append(shapes(mark, *places.to_numpy().T))
+    name = escape(readable(names_at(labels.columns, points["column"].to_numpy()[:1])[0]))
     return (
         f'<figure class="map" style="--panels:1"><i></i><b>{name}</b>'
         f'<div class="down ends"><span>{readable(high)}</span><span>{readable(low)}</span></div>'
-        f'<svg viewBox="0 -4 {WIDTH} {_HEIGHT + 8}" fill="none" stroke-linecap="round" role="img">'
-        f'<path d="{shades}" fill="{ORANGE}" opacity=".2"/>{path(heights[0], GREY)}'
-        f"{path(heights[1], BLUE)}{path(heights[2], RED, dots=True)}</svg>"
-        f"<i></i>{axis(labels.index, window.stop, 6)}</figure>"
+        f'<svg viewBox="0 -4 {_WIDTH} {_HEIGHT + 8}" fill="none" stroke-width=".8" role="img">'
+        f"{''.join(drawn)}</svg><i></i>{axis(labels.index, height, 6)}</figure>"
     )
+
+
+def _line(x: pd.Series, y: pd.Series) -> str:
+    """Through the lowest and the highest value at each pixel, with a break at each gap."""
+    steps, pen = [], "M"
+    for across, low, high in y.groupby(x).agg(["min", "max"]).itertuples():
+        if not np.isnan(low):
+            steps.append(f"{pen}{across} {low:.0f}V{high:.0f}")
+        pen = "M" if np.isnan(low) else "L"
+    return "".join(steps)

@@ -1,10 +1,10 @@
 """What `decompose` found and what it changed, as a person would say it."""
 
+import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from unmar._cells.ordered import Markov
 from unmar._labels import listing
@@ -84,8 +84,12 @@ def spikes_sentence(found: Findings, spikes: pd.DataFrame) -> str:
     return f"There {what} of flags, {', and '.join(where)}."
 
 
+def undecided_events(found: Findings) -> pd.DataFrame:
+    return found.event_places[found.event_places["decision"] == ""]
+
+
 def _events(found: Findings) -> list[str]:
-    events = found.event_places
+    events = undecided_events(found)
     lasting, spikes = (events[(events["kind"] == "spike") == brief] for brief in (False, True))
     if len(lasting):
         kinds = ", ".join(f"{n:,} {kind}" for kind, n in lasting["kind"].value_counts().items())
@@ -94,6 +98,8 @@ def _events(found: Findings) -> list[str]:
     elif found.row_word == "period":
         lines = ["Lasting faults are not looked for in a series that is folded by `period`."]
         return [spikes_sentence(found, spikes), *lines]
+    elif found.review is not None:
+        lines = ["No lasting events are left to decide."]
     else:
         lines = ["No lasting events were found: nothing stuck, shifted, drifting, empty or out."]
     return [*lines, spikes_sentence(found, spikes)]
@@ -118,7 +124,7 @@ def _flags(found: Findings, worst_rows: pd.DataFrame) -> list[str]:
             f"holds {readable(worst['observed'])}"
             + (f" where about {expected} is expected." if expected else ".")
         )
-    chance = 2 * ndtr(-found.model.fitted.shown.threshold) * observed
+    chance = math.erfc(found.model.fitted.shown.threshold / math.sqrt(2)) * observed
     if 0 < cells <= 3 * chance and not found.faults:
         lines.append(f"Noise alone would flag about {chance:,.0f} cells, so the data may be clean.")
     if wide and (names := readable_all(worst_rows[word])[: min(found.flagged_rows, 3)]):
@@ -134,8 +140,9 @@ def _cleaning(found: Findings) -> str:
     if repair.mode == "blank":
         text = f"Cleaning emptied {counted(changed, noun)}, and filled nothing."
     else:
+        verb = "replaced" if found.review is None else "replaced, corrected or blanked"
         filled = counted(int(sums.gaps.sum()) - empty, "gap")
-        text = f"Cleaning replaced {counted(changed, noun)} and filled {filled}."
+        text = f"Cleaning {verb} {counted(changed, noun)} and filled {filled}."
         text += " Values below a detection limit were estimated." * bool(sums.censored.any())
         text += f" It left {counted(empty, 'gap')} empty." * bool(empty)
     if kept := int(np.delete(found.column_flags - sums.changed, repair.protected).sum()):
@@ -154,9 +161,17 @@ def _cleaning(found: Findings) -> str:
     return text
 
 
+def _review(found: Findings) -> list[str]:
+    if found.review is None:
+        return []
+    decisions = found.review.lines["decision"]
+    counts = ", ".join(f"{n:,} {decision}" for decision, n in decisions.value_counts().items())
+    return [f"Followed the review's {counted(len(decisions), 'decision')}: {counts}."]
+
+
 def finding(found: Findings, worst_rows: pd.DataFrame) -> list[str]:
     """The opening lines. `worst_rows` has the strangest first."""
-    lines = [*_flags(found, worst_rows), _cleaning(found)]
+    lines = [*_flags(found, worst_rows), *_review(found), _cleaning(found)]
     if found.timed:
         return [*_events(found), *lines]
     return [
