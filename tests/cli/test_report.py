@@ -90,6 +90,12 @@ def test_the_report_counts_what_cleaning_changed(report, sensors, options, reaso
     assert reason in line
 
 
+def test_a_folded_series_is_reported(report, sensors):
+    assert "not looked for in a series that is folded" in report(
+        unmar.decompose(sensors, period=24)
+    )
+
+
 def test_each_flagged_row_is_listed_with_its_strange_columns(report):
     result = unmar.decompose(make_low_rank(400, 30, 2, bad_rows=0.1).data)
     text = report(result)

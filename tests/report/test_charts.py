@@ -97,7 +97,7 @@ def test_the_keyboard_alone_reaches_events_reads_values_and_marks(visit, sensor_
 
     tab_to("#events button")
     page.keyboard.press("ArrowDown")
-    assert page.get_attribute("#events li:nth-child(2) button", "aria-current") == "true"
+    assert page.get_attribute("#events button >> nth=1", "aria-current") == "true"
     start = page.inner_text("#event-facts")[:16]
     tab_to(".chart", "Shift+Tab")
     page.keyboard.press("ArrowRight")
@@ -140,6 +140,23 @@ def test_the_licence_of_the_charting_library_stays_in_the_page(sensor_report):
     licence = files("unmar._report.tables").joinpath("web/uplot/LICENSE").read_text()
     assert "Leon Sorokin" in licence
     assert licence in sensor_report.read_text()
+
+
+def test_a_comparison_says_which_group_is_higher_and_prints_every_gene(visit, tmp_path):
+    X = np.random.default_rng(0).normal(size=(20, 200))
+    X[:10, :30] += 4
+    X[:10, 0] -= 12
+    result = unmar.compare(X, groups=["ill"] * 10 + ["well"] * 10)
+    result.to_html(tmp_path / "report.html")
+    page = visit(tmp_path / "report.html", shown="h1", **PHONE)
+    assert "A positive effect means higher in ill" in page.inner_text(".finding")
+    genes = [line.split("\t") for line in page.locator("tbody >> nth=0 >> tr").all_inner_texts()]
+    assert [gene[2] for gene in genes] == ["well", *["ill"] * 29]
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.locator("img").first.bounding_box()["width"] > 800
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 720, "height": 1000})
+    assert page.evaluate(CUT) == 0
 
 
 def test_the_video_plays_in_its_report_where_it_was_written(visit, tmp_path):

@@ -37,21 +37,23 @@ class Wanted(NamedTuple):
 def points_of(cells: BlockArrays[Cells], wanted: Wanted) -> pd.DataFrame:
     """The `row`, `column`, `given`, `expected`, `cleaned`, `state` and `z` of the wanted cells.
 
-    They are sorted by column and row. `z` is NaN unless the cell is flagged, or is one of those
-    that make its row strange.
+    They are sorted by column and row. `z` is NaN unless the cell is flagged, or without a `step`
+    is one of those that make its row strange.
     """
     points = pd.concat(cells.map(_block_points, wanted))
     return points.sort_values("column", kind="stable", ignore_index=True)
 
 
 def _block_points(cells: Cells, wanted: Wanted) -> pd.DataFrame:
-    cleaned = to_numpy(cells.cleaned())
+    cleaned, telling = to_numpy(cells.cleaned()), to_numpy(cells.outliers())
+    if wanted.step is None:
+        telling = telling | _in_strange_columns(cells)
     arrays = {
         "given": to_numpy(cells.data()),
         "expected": to_numpy(cells.expected()),
         "cleaned": cleaned,
         "state": states_of(cells, cleaned),
-        "z": np.where(_telling(cells), to_numpy(cells.z_scores()), np.nan),
+        "z": np.where(telling, to_numpy(cells.z_scores()), np.nan),
     }
     picked = _picked(cells.block.start, arrays["given"], arrays["state"], arrays["z"], wanted)
     places, rows = np.nonzero(picked[:, wanted.columns].T)
@@ -60,13 +62,12 @@ def _block_points(cells: Cells, wanted: Wanted) -> pd.DataFrame:
     return pd.DataFrame({"row": cells.block.start + rows, "column": columns, **values})
 
 
-def _telling(cells: Cells) -> np.ndarray:
-    telling = np.array(to_numpy(cells.outliers()))
-    strange = strange_columns(cells)
+def _in_strange_columns(cells: Cells) -> np.ndarray:
+    """Marks the cells that make their row strange, which need not be flagged."""
+    marked, columns = np.zeros(cells.block.shape, bool), strange_columns(cells)
     rows = np.flatnonzero(to_numpy(cells.outlier_rows()))
-    named = strange >= 0
-    telling[rows[np.nonzero(named)[0]], strange[named]] = True
-    return telling
+    marked[rows[np.nonzero(columns >= 0)[0]], columns[columns >= 0]] = True
+    return marked
 
 
 def _picked(

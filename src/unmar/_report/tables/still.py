@@ -11,7 +11,7 @@ from unmar._report.tables.contents import Contents
 from unmar._report.tables.maps import axis
 from unmar._report.tables.marks import key, shapes
 from unmar._tables.findings import Findings, names_at
-from unmar._views.colours import BLUE, INK
+from unmar._views.colours import BLUE, GREY, INK
 from unmar._views.states import MARKS, SUSPECT
 
 _WIDTH, _HEIGHT = 900, 200
@@ -36,6 +36,7 @@ def _chart(found: Findings, points: pd.DataFrame) -> str:
     x = _WIDTH * points["row"] // height
 
     drawn = [
+        f'<path d="{_line(x, y["given"])}" stroke="{GREY}" stroke-width=".5"/>',
         f'<path d="{_line(x, y["expected"])}" stroke="{BLUE}" stroke-dasharray="3 1.5"/>',
         f'<path d="{_line(x, y["given"].where(points["state"] <= SUSPECT))}" stroke="{INK}"/>',
     ]

@@ -85,7 +85,9 @@ def spikes_sentence(found: Findings, spikes: pd.DataFrame) -> str:
 
 
 def undecided_events(found: Findings) -> pd.DataFrame:
-    return found.event_places[found.event_places["decision"] == ""]
+    """The lasting ones first, since cleaning leaves them to a person, and each sort worst first."""
+    events = found.event_places[found.event_places["decision"] == ""]
+    return events.sort_values("kind", key=lambda kinds: kinds == "spike", kind="stable")
 
 
 def _events(found: Findings) -> list[str]:

@@ -71,6 +71,7 @@ class Chart {
   /** The place of the point under the crosshair, or null. */
   pointed = null;
   #range = [0, 1];
+  #unit = 1; // uPlot finds no ticks for very small or large values, so it gets them in this unit
   #places = [];
 
   constructor(parent, height) {
@@ -116,13 +117,13 @@ class Chart {
           time: Boolean(axis.isTime),
           range: () => [this.view?.left ?? 0, this.view?.right ?? 1],
         },
-        y: { range: () => this.#range },
+        y: { range: () => this.#range.map(end => end / this.#unit) },
       },
       axes: [
         { ...look, size: 38, ...(axis.isTime ? { values: TIME_TICKS, space: 64 } : labelled) },
         {
           ...look,
-          values: (plot, values) => values.map(valueTick),
+          values: (plot, values) => values.map(value => valueTick(value * this.#unit)),
           size: (plot, labels) => 10 + 8 * Math.max(5, ...(labels ?? []).map(text => text.length)),
         },
       ],
@@ -139,16 +140,20 @@ class Chart {
     const width = this.frame.clientWidth;
     const places = (this.#places = placesToDraw(points, view, width));
     this.#range = valueRange(points, places, selected);
-    const orNull = value => (Number.isFinite(value) ? value : null);
-    const curve = values => places.map(k => orNull(values[k]));
+    this.#unit = 10 ** Math.floor(Math.log10(this.#range[1] / 2 - this.#range[0] / 2));
+    const [low, high] = this.#range;
+    const far = 100 * (high - low); // a line to a point much further off is not drawn at all
+    const plotted = value =>
+      Number.isNaN(value) ? null : clamp(value, low - far, high + far) / this.#unit;
+    const curves = [points.given, points.expected, points.cleaned].map(values =>
+      places.map(k => plotted(values[k])),
+    );
     const measured = places.map(k =>
-      points.state[k] <= STATE.suspect ? orNull(points.given[k]) : null,
+      points.state[k] <= STATE.suspect ? plotted(points.given[k]) : null,
     );
     this.plot.batch(() => {
       if (width !== this.plot.width) this.plot.setSize({ width, height: this.plot.height });
-      this.plot.setData(
-        [points.x, points.given, points.expected, points.cleaned].map(curve).concat([measured]),
-      );
+      this.plot.setData([places.map(k => points.x[k]), ...curves, measured]);
     });
     this.frame.ariaLabel = `Chart of ${points.name}. The arrow keys read its values.`;
     this.pointAt(this.pointed);
@@ -157,7 +162,7 @@ class Chart {
   /** The drawn point that is nearest to a position in the plot. Height only settles near ties. */
   nearest(left, top) {
     const distance = k => {
-      const up = Math.abs(this.plot.valToPos(heightOf(this.points, k), "y") - top) || 0;
+      const up = Math.abs(this.#top(heightOf(this.points, k)) - top) || 0;
       return Math.abs(this.plot.valToPos(this.points.x[k], "x") - left) + Math.min(up / 40, 4);
     };
     const inView = this.#places.filter(k => this.isInView(k));
@@ -178,7 +183,7 @@ class Chart {
       this.readout.replaceChildren();
       return;
     }
-    const top = plot.valToPos(clamp(heightOf(points, place), ...this.#range), "y");
+    const top = this.#top(clamp(heightOf(points, place), ...this.#range));
     plot.setCursor({
       left: plot.valToPos(points.x[place], "x"),
       top: Number.isNaN(top) ? -10 : top,
@@ -188,6 +193,10 @@ class Chart {
       element("b", {}, asGiven(points.given[place])),
       `, ${outcome(points, place)}. Expected: ${asEstimate(points.expected[place], points.column)}`,
     );
+  }
+
+  #top(value) {
+    return this.plot.valToPos(value / this.#unit, "y");
   }
 
   #pauses() {
@@ -243,7 +252,7 @@ class Chart {
       const places = this.#places.filter(k => this.isInView(k));
       const at = (k, values) => [
         plot.valToPos(points.x[k], "x"),
-        clamp(plot.valToPos(values[k], "y"), 0, height),
+        clamp(this.#top(values[k]), 0, height),
       ];
 
       // A measured value gets a dot if there is room, or if no line reaches it.

@@ -63,5 +63,5 @@ function sizeToJoin({ column, start, end }, shape) {
   const [first, last] = [placeOf(rows, start), lastPlaceOf(rows, end)];
   const ends = [given[last] - given[last + 1], given[first] - given[first - 1]];
   const steps = ends.slice(0, shape === "drift" ? 1 : 2).filter(Number.isFinite);
-  return steps.length ? steps.reduce((a, b) => a + b) / steps.length : null;
+  return steps.length ? roundedSize(steps.reduce((a, b) => a + b) / steps.length, column) : null;
 }

@@ -1,7 +1,13 @@
 // The list of what there is to decide, with its filters. An item is an event that unmar found, a
 // line of an earlier review, or a stretch that was marked here.
 
-const foundEvents = lists.events.map((event, k) => ({ ...event, id: `event ${k}` }));
+const BATCH = 100; // entries: the browser lays out only the batches that are in sight
+
+const foundEvents = lists.events.map((event, k) => ({
+  ...event,
+  id: `event ${k}`,
+  size: roundedSize(event.size, event.column),
+}));
 const earlierLines = appliedLines.map(line => ({ ...line }));
 const kindOf = item => (data.timed ? item.kind : item.column === EVERY_COLUMN ? "row" : "cell");
 const titleOf = item => (item.column === EVERY_COLUMN ? "All columns" : nameOf(item.column));
@@ -85,9 +91,13 @@ class Queue {
       tests.every(([id, valueOf]) => valueOf(item) === byId(id).value),
     );
     this.#entries = new Map(this.shown.map(item => [item.id, this.#entry(item)]));
-    byId("events").replaceChildren(
-      ...[...this.#entries.values()].map(entry => element("li", {}, entry)),
-    );
+    const lines = [...this.#entries.values()].map(entry => element("li", {}, entry));
+    byId("events").replaceChildren();
+    for (let first = 0; first < lines.length; first += BATCH) {
+      const batch = element("ol", { start: first + 1 }, ...lines.slice(first, first + BATCH));
+      batch.style.setProperty("--entries", batch.children.length);
+      byId("events").append(batch);
+    }
     this.#chosen = null;
   }
 
@@ -115,12 +125,9 @@ class Queue {
     });
     if (!this.#entries.has(item?.id)) return;
     if (list.contains(document.activeElement)) entry.focus({ preventScroll: true });
-    const { offsetTop, offsetHeight } = entry.parentElement;
-    list.scrollTop = clamp(
-      list.scrollTop,
-      offsetTop + 2 * offsetHeight - list.clientHeight,
-      offsetTop - offsetHeight,
-    );
+    const height = list.querySelector("li").offsetHeight;
+    const top = height * this.shown.findIndex(other => other.id === item.id);
+    list.scrollTop = clamp(list.scrollTop, top + 2 * height - list.clientHeight, top - height);
   }
 
   /** Give each entry its note, which only print has room for. */

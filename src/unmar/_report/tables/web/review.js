@@ -15,7 +15,7 @@ const MEANINGS = {
 let current = null; // the open item
 let lastListed = null; // where Next goes on from, after a detour to a marked stretch
 
-byId("review").hidden = false;
+byId("review").hidden = !data.timed && foundEvents.length + appliedLines.length === 0;
 byId("review").classList.toggle("unordered", !data.timed);
 const queue = new Queue(openItem);
 const viewer = data.timed ? new Viewer(bandsOf, openMark) : null;
@@ -58,8 +58,7 @@ function facts(item) {
 function fillFields() {
   const line = decisions.of(current) ?? current;
   const isMark = current.id.startsWith("mark");
-  const size = line.decision === "correct" ? line.size : line.size && toDigits(line.size, 4);
-  byId("size").value = line.column === EVERY_COLUMN ? "" : (size ?? "");
+  byId("size").value = line.column === EVERY_COLUMN ? "" : (line.size ?? "");
   byId("size").setCustomValidity("");
   byId("shape").value = line.kind === "drift" ? "drift" : "shift";
   byId("note").value = line.note ?? "";
@@ -193,7 +192,7 @@ byId("size").oninput = () => {
 byId("shape").onchange = () => {
   const suggestion =
     current.kind === "marked" && !decisions.of(current) && sizeToJoin(current, byId("shape").value);
-  if (suggestion) byId("size").value = toDigits(suggestion, 4);
+  if (suggestion) byId("size").value = suggestion;
   byId("size").oninput();
 };
 byId("every").onchange = () => {

@@ -28,6 +28,9 @@ function asEstimate(value, column) {
   return digits > 0 ? String(toDigits(value, Math.min(digits, 15))) : "0";
 }
 
+const roundedSize = (size, column) =>
+  size && column !== EVERY_COLUMN ? Number(asEstimate(size, column)) : size;
+
 // What cleaning makes of a point, such as "replaced by 4.2".
 function outcome(points, place) {
   const state = data.states[points.state[place]];
