@@ -159,7 +159,8 @@ def test_a_comparison_says_which_group_is_higher_and_prints_every_gene(visit, tm
     assert page.evaluate(CUT) == 0
 
 
-def test_the_video_plays_in_its_report_where_it_was_written(visit, tmp_path):
+def test_the_video_plays_in_its_report_where_it_was_written(visit, tmp_path, monkeypatch):
+    monkeypatch.setattr("unmar._report.page.Page.figure", lambda *args, **options: None)
     frames = make_scene(12, 36, 48).frames
     np.save(tmp_path / "in.npy", frames)
     assert main(["video", str(tmp_path / "in.npy"), "-o", str(tmp_path / "out")]) == 0

@@ -51,7 +51,7 @@ def test_decisions_in_the_page_reach_the_cleaned_file(visit, sensors, tmp_path, 
     cleaned = read_cleaned("my out")
     assert cleaned["flow"].isna().equals(sensors["flow"] == 0.25)
     assert cleaned.loc["2024-03-19 16:00", "T"] == sensors.loc["2024-03-19 16:00", "T"]
-    assert cleaned.loc["2024-03-16 01:00", "level"] == pytest.approx(previewed, abs=1e-4)
+    assert cleaned.loc["2024-03-16 01:00", "level"] == pytest.approx(previewed, abs=5e-3)
     assert 4 < sensors.loc["2024-03-16 01:00", "level"] - previewed < 6
     changed = (cleaned != sensors).loc["2024-03-07", "wind"]
     assert changed.index[changed].hour.tolist() == [3, 4, 5]

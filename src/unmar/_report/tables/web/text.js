@@ -37,6 +37,6 @@ function outcome(points, place) {
   const value = points.cleaned[place];
   if (state === "replaced") return `replaced by ${asEstimate(value, points.column)}`;
   if (state === "filled") return `filled with ${asEstimate(value, points.column)}`;
-  if (state === "corrected") return `corrected to ${toDigits(value, data.single ? 7 : 10)}`;
+  if (state === "corrected") return `corrected to ${asEstimate(value, points.column)}`;
   return { suspect: "suspect, and kept", empty: "left empty" }[state] ?? state;
 }
