@@ -124,6 +124,22 @@ def test_a_table_is_reported_without_importing_matplotlib_or_the_exact_solver(tm
     assert done.returncode == 0
 
 
+def test_the_page_holds_the_command_that_was_run_with_the_review_added(unmar_cli, sensors):
+    sensors[:100].to_csv("-in.csv")
+    assert unmar_cli("decompose", "./-in.csv")[0] == 0
+    flags = ["-o", "a b", "--missing", "-99", "--missing", "n/a;", "--month-first", "--no-pivot"]
+    assert (
+        unmar_cli("apply", "--force", *flags, "--", "unmar-results/model.json", "-in.csv")[0] == 0
+    )
+    command = unescape(
+        re.search('"rerun" content="([^"]*)', Path("a b/report.html").read_text())[1]
+    )
+    assert command == (
+        "unmar apply unmar-results/model.json ./-in.csv -o 'a b' --missing -99 --missing 'n/a;' "
+        "--month-first --no-pivot --review review.csv --force"
+    )
+
+
 def test_the_demo_ends_with_its_report(unmar_cli):
     status, said = unmar_cli("demo")
     assert status == 0

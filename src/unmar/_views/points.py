@@ -53,7 +53,7 @@ def _block_points(cells: Cells, wanted: Wanted) -> pd.DataFrame:
         "expected": to_numpy(cells.expected()),
         "cleaned": cleaned,
         "state": states_of(cells, cleaned),
-        "z": np.where(telling, to_numpy(cells.z_scores()), np.nan),
+        "z": np.where(telling, to_numpy(cells.z_scores()).astype(np.float32), np.nan),
     }
     picked = _picked(cells.block.start, arrays["given"], arrays["state"], arrays["z"], wanted)
     places, rows = np.nonzero(picked[:, wanted.columns].T)
@@ -75,9 +75,9 @@ def _picked(
 ) -> np.ndarray:
     if wanted.step == 1:
         return np.ones(given.shape, bool)
-    sizes = np.nan_to_num(np.abs(z), nan=-1)
+    sizes = np.fmax(np.abs(z), -1)
     picked = _close_ups(first, sizes, wanted)
-    picked.flat[np.flatnonzero(sizes >= wanted.least_z)[: wanted.most_flags]] = True
+    picked.flat[np.flatnonzero(sizes >= np.float32(wanted.least_z))[: wanted.most_flags]] = True
     if wanted.step is None:
         return picked & (sizes >= 0)
     columns, step = wanted.columns, wanted.step

@@ -23,6 +23,8 @@ _ROOM = 7_500_000
 """In bytes of the page."""
 _WHOLE, _THINNED = 1_500_000, 400_000
 """So many points tend to fit: of rounded readings in a row, and of any values far apart."""
+_BYTES_TO_PACK = 140
+"""The memory that a point takes on its way into the page, as measured."""
 _LEAST = 1000
 """If the page is still too large, that is for its review, of which no line may be lost."""
 _MOST_EVENTS = 5000
@@ -34,7 +36,8 @@ _PLACE = ["column", "start", "end"]
 
 def fitting_contents(found: Findings) -> "Contents":
     cells = int(np.prod(found.series.shape))
-    contents = Contents(found, _WHOLE if cells <= _WHOLE else _THINNED)
+    most = min(_WHOLE, found.series.blocks.room.spare / _BYTES_TO_PACK)
+    contents = Contents(found, _WHOLE if cells <= most else _THINNED)
     while len(contents.packed) > _ROOM and contents.room > _LEAST:
         contents = Contents(found, min(contents.room // 2, _THINNED))
     return contents

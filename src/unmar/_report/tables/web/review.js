@@ -142,7 +142,7 @@ function decide(decision) {
 
 function decideMany(decision) {
   const possible = item =>
-    isAllowed(decision, item) && (decision !== "correct" || item.size !== null);
+    isAllowed(decision, item) && (decision !== "correct" || ["shift", "drift"].includes(item.kind));
   const note = byId("many-note").value;
   const lines = queue.undecided
     .filter(possible)
