@@ -101,7 +101,6 @@ _GROUPS = {
         "Hampel's first doubts": ("_cells.spikes._FAR", 1e9),
         "Revising the trust": ("_cells.trust._DISTRUST", np.inf),
         "Seasonal lags and cycles": ("_cells.timeline._CALENDAR", ()),
-        "The mean cycle in empty rows": ("_cells.trust._Grid._follow_course", lambda *_: None),
         "Other series' last values": ("_cells.field_fit._RIDGES", np.array([1e9])),
         "Calm and stormy spells": ("_cells.trust._NEAR_PRIOR", 1e9),
         "The noise of the row": ("_cells.trust._ROW_PRIOR", 1e9),

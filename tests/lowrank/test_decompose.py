@@ -176,3 +176,14 @@ def test_the_weight_of_the_peugeot_107_is_flagged(real):
 def test_the_six_alcohol_spectra_score_highest(real):
     result = unmar.decompose(unmar.read_table(real("tables/octane.csv"), exclude="y"))
     assert sorted(result.row_scores.nlargest(6).index + 1) == [25, 26, 36, 37, 38, 39]
+
+
+def test_the_compiled_projection_gives_the_portable_one(monkeypatch):
+    X = unmar.datasets.make_low_rank(300, 24, 6, missing=0.1, random_state=1).data
+    X[:10, :12] = np.nan
+    model = unmar.RobustPCA(detection_limit=-2.0).fit(X)
+    portable = model.transform(X)
+    monkeypatch.setattr("unmar._lowrank.factor.projection.FUSED_FROM_CELLS", 0)
+    compiled = model.transform(X)
+    assert not np.array_equal(compiled, portable)
+    np.testing.assert_allclose(compiled, portable, atol=1e-8)

@@ -5,7 +5,7 @@ import pytest
 from scipy.linalg import toeplitz
 
 from unmar._cells import mixture
-from unmar._cells.field import Field
+from unmar._cells.field import Effort, Field
 from unmar._events.faults import shape_of
 from unmar._events.scan import Scan
 
@@ -43,15 +43,14 @@ def test_a_cell_is_predicted_by_its_conditional_mean_given_all_others(field):
     np.testing.assert_allclose(found[:, 1:-20], expected[:, 1:-20])
 
 
-def test_a_fill_is_the_joint_conditional_mean(field, monkeypatch):
-    monkeypatch.setattr("unmar._cells.field._TOLERANCE", 1e-16)
+def test_a_fill_is_the_joint_conditional_mean(field):
     (Q, b), rng = dense(field), np.random.default_rng(2)
     x, free = rng.normal(size=(SERIES, STEPS)), rng.random((SERIES, STEPS)) < 0.15
     free[1, 20:35] = free[:, 40:44] = True
     free[:, 0] = False
     F = free.ravel()
     expected = np.linalg.solve(Q[np.ix_(F, F)], b[F] - Q[np.ix_(F, ~F)] @ x[~free])
-    innovations = field.fill(x, free, 200)
+    innovations = field.fill(x, free, Effort(200, 1e-18))
     np.testing.assert_allclose(x[free], expected, atol=1e-6)
     np.testing.assert_allclose(innovations, field.innovations(x), atol=1e-9)
 

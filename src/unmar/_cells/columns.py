@@ -55,11 +55,17 @@ class Columns:
         """The columns that predict and are predicted."""
         return np.flatnonzero(self.spread > 0)
 
+    @cached_property
+    def of_active(self) -> np.ndarray | slice:
+        """The same as an index, which copies nothing if they are all the columns."""
+        return slice(None) if len(self.active) == len(self.spread) else self.active
+
     def standardised(self, values: np.ndarray) -> np.ndarray:
         """The active columns, in their standard deviations from their centres."""
-        active = self.active
+        active = self.of_active
         with np.errstate(over="ignore"):
-            y = (values[:, active] - self.centre[active]) / self.spread[active]
+            y = values[:, active] - self.centre[active]
+            y /= self.spread[active]
         return np.asarray(y.clip(-_LARGEST, _LARGEST, out=y))
 
     def as_constant(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -52,10 +52,10 @@ class Cycle:
                 count = profile.shape[1]
                 place = local / period * count
                 before = np.floor(place).astype(np.int64)
-                slopes = np.roll(profile, -1, axis=1) - profile
-                course = slopes.take(before % count, axis=1)
+                phase = before % count
+                course = (np.roll(profile, -1, axis=1) - profile).take(phase, axis=1)
                 course *= place - before
-                course += profile.take(before % count, axis=1)
+                course += profile.take(phase, axis=1)
                 total = total + course
         return total
 

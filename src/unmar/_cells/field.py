@@ -14,11 +14,13 @@ with the gradient g = A' P e:
 With no lags, this is the conditional Gaussian of independent rows.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpbtrf, dpbtrs
+from scipy.linalg.lapack import dpbtrf, dtbtrs
 
 _CACHED_CELLS = 2**15
 """The filters take so many cells at a time, which stay in cache for all the lags."""
@@ -27,8 +29,14 @@ _LONGEST_RUN = 256
 _LEAST_SHARE = 0.2
 """Bounds the sum of what the free cells of a row take away, as it counts their overlap twice."""
 _BANDWIDTH = 14
-_TOLERANCE = 0.01
-"""A fill ends when its error is about a tenth of a cell's standard deviation."""
+
+
+class Effort(NamedTuple):
+    """When a fill ends."""
+
+    most_steps: int
+    tolerance: float
+    """On the squared error of all its cells in their deviations, over the root of their number."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,12 @@ class Field:
         """Between the cells of one step, given all else. The diagonal is zero."""
         squares = self._same_step**2 / np.outer(self.information, self.information)
         return np.asarray(squares - np.eye(len(squares)))
+
+    @cached_property
+    def scaled_covariance(self) -> np.ndarray:
+        """The inverse of P at a unit diagonal. Series move together far more freely than alone."""
+        roots = np.sqrt(np.diag(self.precision))
+        return np.linalg.inv(self.precision / np.outer(roots, roots))
 
     @cached_property
     def own_kernel(self) -> np.ndarray:
@@ -159,13 +173,15 @@ class Field:
         kept *= self.information[:, None]
         return kept
 
-    def fill(self, x: np.ndarray, free: np.ndarray, most_steps: int) -> np.ndarray:
+    def fill(
+        self, x: np.ndarray, free: np.ndarray, effort: Effort, void: Sequence[slice] = ()
+    ) -> np.ndarray:
         """Move the free cells of x to their conditional means, and return the innovations.
 
         This is the method of conjugate gradients, preconditioned by each series' own band of Q, so
-        that a long gap takes few steps.
+        that a long gap takes few steps. The `void` steps have no innovations: they are only a past.
         """
-        e = self.innovations(x)
+        e = _without(void, self.innovations(x))
         cells = np.flatnonzero(free)
         if len(cells) == 0:
             return e
@@ -174,10 +190,10 @@ class Field:
         direction = solved = operator.preconditioned(residual)
         size = residual @ solved
         moved = np.zeros(len(cells))
-        for _ in range(most_steps):
-            if size <= _TOLERANCE * np.sqrt(len(cells)):
+        for _ in range(effort.most_steps):
+            if size <= effort.tolerance * np.sqrt(len(cells)):
                 break
-            change = operator.innovations(direction)
+            change = _without(void, operator.innovations(direction))
             curved = operator.gradient(change)
             length = size / (direction @ curved)
             moved += length * direction
@@ -206,6 +222,8 @@ class _OnFreeCells:
         self._reached[:, late] *= within
         self._weights[:, late] *= within
         self._has_next = steps + 1 < length
+        whole = np.bincount(steps)[steps] == self._shape[0]
+        self._whole = np.flatnonzero(whole).reshape(self._shape[0], -1)
         self._factor = dpbtrf(
             _band(field.own_kernel, series, steps), lower=True, overwrite_ab=True
         )[0]
@@ -230,7 +248,16 @@ class _OnFreeCells:
         return np.asarray(g)
 
     def preconditioned(self, residual: np.ndarray) -> np.ndarray:
-        return np.asarray(dpbtrs(self._factor, residual, lower=True)[0])
+        """(L M L')^-1 r, with the bands L L', and for M the scaled P in wholly free steps."""
+        half = dtbtrs(self._factor, residual[:, None], uplo="L")[0]
+        half[self._whole, 0] = self._field.scaled_covariance @ half[self._whole, 0]
+        return np.asarray(dtbtrs(self._factor, half, uplo="L", trans="T")[0][:, 0])
+
+
+def _without(void: Sequence[slice], e: np.ndarray) -> np.ndarray:
+    for steps in void:
+        e[:, steps] = 0
+    return e
 
 
 def _band(kernel: np.ndarray, series: np.ndarray, steps: np.ndarray) -> np.ndarray:

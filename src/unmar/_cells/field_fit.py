@@ -62,9 +62,9 @@ def fit_field(
 
 def _step_weights(field: Field, x: np.ndarray, counted: np.ndarray) -> np.ndarray:
     e = field.innovations(x)
-    distances = np.einsum("jt,jt->t", field.precision @ e, e)
     cells = counted.sum(axis=0)
-    distances *= cells.sum() / max(distances[cells > 0].sum(), 1e-300)
+    distances = np.einsum("jt,jt->t", field.precision @ e, e) * (cells > 0)
+    distances = distances / max(distances.sum(), 1e-300) * cells.sum()
     weights = (_NU + cells) / (_NU + distances)
     return np.asarray(np.sqrt(weights / weights.mean()))
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from unmar._cells.states import NO_STATES, clusters, in_states
 from unmar._linalg.arrays import marked_places
-from unmar._linalg.robust import sort_columns, sorted_quantile
+from unmar._linalg.robust import sort_columns, sorted_quantile, tail_lengths
 
 _FLAG = 4.0
 _SURE = 5.6
@@ -36,7 +36,7 @@ _BLAME = 3.0
 """Of two columns that disagree either may be wrong, so a cell must be this far off alone."""
 _FEWEST_VALUES = 20
 """Fewer say nothing of a column's tail."""
-_DECILE, _PERCENTILE = 1.2816, 2.3263
+_DECILE = 1.2816
 """Of the standard normal law."""
 
 
@@ -88,7 +88,7 @@ class Grader:
         grader = cls(
             median=median,
             bend=_bend(median - low, high - median),
-            tail_lengths=_tail_lengths(cells.y, sound),
+            tail_lengths=tail_lengths(sort_columns(np.where(sound, cells.y, np.nan))),
             tail_index=np.where(counts >= _FEWEST_VALUES, index, 0.0),
             rivalry=rivalry,
             recurring=gathered[~_holds(gathered, zero)],  # a dropout recurs too
@@ -196,15 +196,6 @@ def _bend(below: np.ndarray, above: np.ndarray) -> np.ndarray:
 def _unskewed(x: np.ndarray, bend: np.ndarray) -> np.ndarray:
     long_side = bend * x > 0
     return np.where(long_side, np.log1p(np.abs(bend * x)) / np.where(long_side, bend, 1), x)
-
-
-def _tail_lengths(y: np.ndarray, sound: np.ndarray) -> np.ndarray:
-    lowest, low, median, high, highest = _quantiles(y, sound, (0.01, 0.1, 0.5, 0.9, 0.99))
-    near, far = (
-        np.array([median - low, high - median]),
-        np.array([median - lowest, highest - median]),
-    )
-    return np.asarray(np.clip(far / np.maximum(near, 1e-12) * _DECILE / _PERCENTILE, 1, 30))
 
 
 def _holds(ranges: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -88,7 +88,7 @@ class CellModel:
         self, values: np.ndarray, z: np.ndarray, error: np.ndarray, threshold: float
     ) -> np.ndarray:
         """The bad cells where the factor model's z-scores stand, which need no prediction."""
-        active = self.columns.active
+        active = self.columns.of_active
         y = self.columns.standardised(values)
         errors = z[:, active] * (error[active] / self.columns.spread[active])
         bad = np.zeros(z.shape, bool)
@@ -250,7 +250,7 @@ class _Scored(NamedTuple):
         predicted: Predicted,
         view: FactorView | SeriesView,
     ) -> "_Scored":
-        active, spread = columns.active, columns.spread[columns.active]
+        active, spread = columns.of_active, columns.spread[columns.active]
         y = columns.standardised(values)
         low, high = columns.standardised(np.array([columns.low, columns.high]))
         mean = predicted.mean.clip(low, high)
@@ -291,5 +291,5 @@ class _Scored(NamedTuple):
 
     def bad(self, grader: Grader, threshold: float) -> np.ndarray:
         bad = np.zeros(self.z.shape, bool)
-        bad[:, self.columns.active] = grader.bad(self.evidence, threshold)
+        bad[:, self.columns.of_active] = grader.bad(self.evidence, threshold)
         return bad

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unmar._cells.cycle import Cycle
-from unmar._cells.field import Field
+from unmar._cells.field import Effort, Field
 from unmar._cells.field_fit import fit_field
 from unmar._cells.spikes import find_spikes, large_step
 from unmar._cells.tails import Predicted
@@ -25,8 +25,10 @@ _GROSS = 4.0
 _FITS, _REVISIONS = 3, 2
 _SETTLED = 1e-3
 """Once a revision changes under this share of the cells, another changes next to none."""
-_ROUGH_STEPS, _FINE_STEPS = 6, 60
-"""The most steps of a fill while trust is being revised, and of the last one."""
+_ROUGH, _FINE = Effort(6, 0.01), Effort(60, 1e-3)
+"""While trust is being revised, and at last. The level of a long gap settles last."""
+_LEAD = 14
+"""Steps further than the short lags from any row hold a level. To fill them changes no score."""
 _NEAR, _NEAR_PRIOR = 10, 10.0
 """The rows on each side that show a calm or a storm, and the weight of the column's usual level."""
 _ROW_PRIOR = 10.0
@@ -40,8 +42,6 @@ class Group:
     """Some related columns, and all that predicts them."""
 
     columns: np.ndarray
-    course: Cycle
-    """The mean cycle, which carries a fill through a gap of all columns."""
     field: Field
     large_step: np.ndarray
     noise: np.ndarray
@@ -61,19 +61,17 @@ def fit_group(
     y: np.ndarray, columns: np.ndarray, times: Times, timeline: Timeline
 ) -> tuple[Group, Predicted]:
     """Fit a field to standardised columns, by EM, and predict the same cells."""
-    periods = timeline.periods if y.shape[1] > 1 else timeline.periods[:0]  # alone, lags carry it
-    course = Cycle.fit(y.T, np.abs(y.T) < _GROSS, times.local, periods, timeline.step)
     steps = np.array([large_step(x[~np.isnan(x)]) for x in y.T])
     grid = _Grid(y, times, timeline, steps)
     field = None
     for _ in range(_FITS):
         field, absorbed = fit_field(grid.x, ~grid.free, timeline.lags, field)
-        grid.predict(field, _ROUGH_STEPS)
+        grid.predict(field, _ROUGH)
         noise, cycle = grid.learn_noise()
         optimism = np.sqrt((1 + absorbed) / (1 - absorbed))
-        group = Group(columns, course, field, steps, noise, cycle, float(optimism))
+        group = Group(columns, field, steps, noise, cycle, float(optimism))
         grid.revise(grid.local_deviation(group, grid.seasonal(group)))
-        field.fill(grid.x, grid.free, _ROUGH_STEPS)
+        grid.fill(field, _ROUGH)
     return group, grid.settle(group, 1)
 
 
@@ -82,8 +80,11 @@ class _Grid:
 
     def __init__(self, y: np.ndarray, times: Times, timeline: Timeline, steps: np.ndarray) -> None:
         self._times, self._timeline = times, timeline
-        # An unknown past is a gap like any other.
-        slots = timeline.slots(times.clock) + timeline.longest_lag
+        # An unknown past is a gap like any other, and so is a pause. Only their edges are filled.
+        lead = min(timeline.longest_lag, _LEAD)
+        slots = timeline.slots(times.clock) + lead + 1
+        starts, stops = np.append(0, slots[:-1] + lead + 1), slots - lead
+        self._void = list(map(slice, starts[starts < stops], stops[starts < stops]))
         even = slots[-1] - slots[0] + 1 == len(slots)
         self._rows = slice(slots[0], None) if even else slots
         self._given = np.full((y.shape[1], slots[-1] + 1), np.nan)
@@ -95,10 +96,19 @@ class _Grid:
         for series, free, step in zip(self.x, self.free, steps, strict=True):
             _start(series, free, step)
 
-    def predict(self, field: Field, most_steps: int) -> None:
+    def _filled(self) -> np.ndarray:
+        filled = self.free.copy()
+        for steps in self._void:
+            filled[:, steps] = False
+        return filled
+
+    def fill(self, field: Field, effort: Effort) -> np.ndarray:
+        return field.fill(self.x, self._filled(), effort, self._void)
+
+    def predict(self, field: Field, effort: Effort) -> None:
         """Fill the free cells, and predict each of the others from the rest."""
-        e = field.fill(self.x, self.free, most_steps)
-        information = field.kept_information(self.free)
+        e = self.fill(field, effort)
+        information = field.kept_information(self._filled())
         correction = field.gradient(e)
         correction /= information
         correction[self.free] = 0
@@ -166,28 +176,12 @@ class _Grid:
         """Revise the trust so often, and predict from what is then trusted."""
         seasonal = self.seasonal(group)
         for _ in range(revisions):
-            self.predict(group.field, _ROUGH_STEPS)
+            self.predict(group.field, _ROUGH)
             if self.revise(self.local_deviation(group, seasonal)) <= _SETTLED * self.x.size:
                 break
-        self.predict(group.field, _FINE_STEPS)
+        self.predict(group.field, _FINE)
         deviation = self.local_deviation(group, seasonal)
-        self._follow_course(group)
         return Predicted(self.mean[:, self._rows].T, deviation[:, self._rows].T)
-
-    def _follow_course(self, group: Group) -> None:
-        """In wholly empty steps, add what a fill would miss of the mean cycle.
-
-        The field leaves to the other series what they can tell, and so may not know that cycle.
-        """
-        empty = np.asarray(self._gaps.all(axis=0))
-        if not (empty[self._rows].any() and any(x.any() for x in group.course.profiles)):
-            return
-        course = np.zeros(self.x.shape)
-        course[:, self._rows] = group.course.at(self._times.local)
-        filled, free = course * ~empty, np.broadcast_to(empty, course.shape)
-        centred = replace(group.field, intercept=0 * group.field.intercept)
-        centred.fill(filled, free, _FINE_STEPS)
-        self.mean += course - filled
 
 
 def _start(series: np.ndarray, free: np.ndarray, step: float) -> None:

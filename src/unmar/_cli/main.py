@@ -31,6 +31,7 @@ def main(arguments: list[str] | None = None) -> int:
     """Run a command. Every failure becomes one sentence, unless UNMAR_DEBUG is set."""
     restrain_arrow()
     atexit.register(gc.freeze)  # or Python's last search for cycles takes a tenth of a short run
+    gc.set_threshold(50_000)  # and its searches among the imported modules another twentieth
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):  # a console may lack the letters of a label
             stream.reconfigure(errors="backslashreplace")

@@ -16,7 +16,7 @@ from scipy.special import ndtr, stdtrit
 from unmar._events.faults import shape_of
 from unmar._events.scan import ORDER, whitener
 from unmar._linalg.arrays import Array, running_sums
-from unmar._linalg.robust import order_statistic, winsorized_std
+from unmar._linalg.robust import order_statistic, tail_lengths, winsorized_std
 
 _NU = 5.0
 """With these tails one jump, however large, adds only some 20 to 40 to the gain."""
@@ -73,14 +73,8 @@ class Usual:
 
 
 def tail_weights(y: np.ndarray) -> np.ndarray:
-    """The lengths of the lower and the upper tail, over a Gaussian's. Storms make one long."""
-    lowest, low, middle, high, highest = np.quantile(
-        y[:: len(y) // _MOST_POINTS + 1], [0.01, 0.1, 0.5, 0.9, 0.99]
-    )
-    ratios = np.array([middle - lowest, highest - middle]) / (
-        np.array([middle - low, high - middle]) + 1e-12
-    )
-    return np.asarray(np.maximum(ratios / 1.82, 1.0))
+    """The `tail_lengths` of one series. Storms make one long."""
+    return tail_lengths(np.sort(y[:: len(y) // _MOST_POINTS + 1])[None])[:, 0]
 
 
 class Series(NamedTuple):
@@ -103,52 +97,68 @@ class Departure(NamedTuple):
     size: float
     gain: float = 0.0
     """Twice the log likelihood ratio."""
-    clarity: float = 1.0
-    """1 at the bar that a fault must pass."""
 
 
-def assess(series: Series, start: int, stop: int, kind: str, usual: Usual | None) -> Departure:
-    """Judge a stretch by the readings around it or, in new rows, by what is `usual`."""
+def assess(
+    series: Series, start: int, stop: int, kind: str, usual: Usual | None
+) -> Departure | None:
+    """The stretch as a fault, by the readings around it or, in new rows, by what is `usual`.
+
+    The tests come in the order of their cost, as most stretches are weather and fail the first.
+    """
     e, length = series.e, stop - start
-    margin = max(2 * length, _AROUND)
-    near = slice(max(start - margin, 0), min(stop + margin, len(e)))
-    own = slice(start - near.start, stop - near.start)
-    shape = np.zeros(near.stop - near.start)
-    shape[own] = shape_of(kind, length)
+    near, own, shape = _surroundings(len(e), start, stop, kind)
     level, spread = (0.0, usual.spread) if usual else _level_outside(e[near], own)
-    fit = _fit_shape(e[near] - level, shape, series.paused[near], own.start, usual)
+    fit = _Fit(e[near] - level, shape, series.paused[near], own.start, usual)
     size, sign = abs(fit.size), np.sign(fit.size)
     # The first third of a drift is hardly away yet.
     height = sign * (e[start + (length // 3 if kind == "drift" else 0) : stop].mean() - level)
-
     edges = _edges(series, start, stop, kind, fit)
-    misfit = winsorized_std(e[start:stop] - fit.size * shape[own])
-    gain, least = fit.gain, _LEAST_GAIN * (_FEWER if is_long(length, len(e)) else 1)
+    least = _LEAST_GAIN * (_FEWER if is_long(length, len(e)) else 1)
     least *= 1 if edges.all_seen else _FEWER
+
     if (
         edges.step < _ABRUPT * size
         or not edges.in_column
-        or misfit > _MISFIT * max(spread, size / 4)
+        or winsorized_std(e[start:stop] - fit.size * shape[own]) > _MISFIT * max(spread, size / 4)
     ):
         # It is no fault of this shape. New rows have still left the level that they were to keep.
         moved = min(height, sign * series.alone[start:stop].mean())
-        left = min(height / spread / _FAINT, moved / MATERIAL["shift"]) if usual else 0.0
+        has_left = usual and height >= _FAINT * spread and moved >= MATERIAL["shift"]
+        if not has_left or (gain := fit.gain()) < least:
+            return None
         first, last = _densest(sign * e[start:stop] - height / 2)
-        clarity = min(gain / least, left)
-        return Departure(start + first, start + last, "unusual", sign * height, 0.9 * gain, clarity)
+        return Departure(start + first, start + last, "unusual", sign * height, 0.9 * gain)
 
-    largeness = min(height, edges.step / _ABRUPT) / spread / CLEAR
-    if edges.all_seen and edges.own_steps.min() >= _ABRUPT * size:
-        material = (
-            min(size, 1.2 * edges.own_steps.mean())
-            / _std_outside(series.y, start, stop)
-            / MATERIAL[kind]
-        )
-        largeness = max(largeness, material)
-        if material >= 1 and gain < least and usual is None:  # the others may only add noise
-            alone = series.alone[near] - _level_outside(series.alone[near], own)[0]
-            gain = max(gain, _fit_shape(alone, shape, series.paused[near], own.start, None).gain)
-    return Departure(start, stop, kind, fit.size, gain, min(gain / least, largeness))
+    clear = min(height, edges.step / _ABRUPT) >= CLEAR * spread
+    material = edges.all_seen and edges.own_steps.min() >= _ABRUPT * size
+    if material:
+        bar = MATERIAL[kind] * _std_outside(series.y, start, stop)
+        material = min(size, 1.2 * edges.own_steps.mean()) >= bar
+    if not (clear or material):
+        return None
+    gain = fit.gain()
+    if material and gain < least and usual is None:  # the others may only add noise
+        gain = gain_in(series.alone, series.paused, start, stop, kind)
+    return Departure(start, stop, kind, fit.size, gain) if gain >= least else None
+
+
+def gain_in(x: np.ndarray, paused: np.ndarray, start: int, stop: int, kind: str) -> float:
+    """Twice the log likelihood ratio of a fault in these rows of any series."""
+    near, own, shape = _surroundings(len(x), start, stop, kind)
+    return _Fit(
+        x[near] - _level_outside(x[near], own)[0], shape, paused[near], own.start, None
+    ).gain()
+
+
+def _surroundings(height: int, start: int, stop: int, kind: str) -> tuple[slice, slice, np.ndarray]:
+    """The rows that a stretch is judged among, its own among those, and its shape there."""
+    margin = max(2 * (stop - start), _AROUND)
+    near = slice(max(start - margin, 0), min(stop + margin, height))
+    own = slice(start - near.start, stop - near.start)
+    shape = np.zeros(near.stop - near.start)
+    shape[own] = shape_of(kind, stop - start)
+    return near, own, shape
 
 
 class _Edges(NamedTuple):
@@ -173,14 +183,18 @@ def _edges(series: Series, start: int, stop: int, kind: str, fit: "_Fit") -> _Ed
         return _Edges(0.0, np.zeros(1), False, False)
     many = int(np.clip((stop - start) // 4, 3, _LASTING))
     few = int(np.clip((6 * fit.noise / (abs(fit.size) + 1e-12)) ** 2, 1, many))
-    steps, own = (
-        np.array([[sign * _step(x, row, count) for row, sign in seen] for count in (few, many)])
-        for x in (series.e, series.alone)
-    )
+
+    def steps_in(x: np.ndarray) -> np.ndarray:
+        return np.array([[sign * _step(x, row, n) for row, sign in seen] for n in (few, many)])
+
+    step = float(steps_in(series.e).min())
+    if step < _ABRUPT * abs(fit.size):
+        return _Edges(step, np.zeros(1), False, len(seen) == len(edges))
+    own = steps_in(series.alone)
     around = series.alone[max(start - _LASTING, 0) : stop + _LASTING]
     noise = order_statistic(np.abs(np.diff(around, 2)), 0.8) / np.sqrt(few)
     in_column = own[0].min() >= _ABRUPT * abs(fit.size) - noise
-    return _Edges(float(steps.min()), own, bool(in_column), len(seen) == len(edges))
+    return _Edges(step, own, bool(in_column), len(seen) == len(edges))
 
 
 def is_long(length: Array, height: int) -> Array:
@@ -208,7 +222,7 @@ def _step(x: np.ndarray, row: int, count: int) -> float:
 def _middle(x: np.ndarray) -> float:
     """The mean of the middle half. A median would stick to a coarse sensor's levels."""
     quarter = (len(x) + 1) // 4
-    return float(np.sort(x)[quarter : len(x) - quarter].mean())
+    return float(np.sort(x)[quarter : len(x) - quarter].sum() / (len(x) - 2 * quarter))
 
 
 def _std_outside(y: np.ndarray, start: int, stop: int) -> float:
@@ -217,39 +231,43 @@ def _std_outside(y: np.ndarray, start: int, stop: int) -> float:
     return float(outside.clip(-30, 30).std()) + 1e-12
 
 
-class _Fit(NamedTuple):
-    size: float
-    gain: float
-    noise: float
-    """The mean size of the innovations."""
+class _Fit:
+    """A shape's size in a series, and how much its removal raises the likelihood."""
 
+    def __init__(
+        self,
+        near: np.ndarray,
+        shape: np.ndarray,
+        paused: np.ndarray,
+        start: int,
+        usual: Usual | None,
+    ) -> None:
+        usual = usual if usual and (usual.steady or len(near) < _ENOUGH) else None
+        block = 1 if usual else -(-len(near) // _MOST_POINTS)
+        if block > 1:
+            rows = slice(start % block, len(near) - (len(near) - start) % block)
+            near, shape, paused = (
+                x[rows].reshape(-1, block) @ np.full(block, 1 / block)
+                for x in (near, shape, paused)
+            )
+        # Whitening needs the fault out of the way, and then weighs its edges as well.
+        a = usual.filter if usual else whitener(near - near @ shape / (shape @ shape) * shape)
+        self._near, self._given_filter = near, usual is not None
+        self._counted = np.convolve(paused, np.ones(len(a)), "valid") == 0
+        self._counted &= len(near) >= len(a)
+        self._white, edges = (np.convolve(x, a, "valid")[self._counted] for x in (near, shape))
+        self.size = float(self._white @ edges / (edges @ edges + 1e-12))
+        self._rest = self._white - self.size * edges
+        self.noise = float(np.abs(self._rest).sum() / max(len(edges), 1))
+        """The mean size of the innovations."""
 
-def _fit_shape(
-    near: np.ndarray,
-    shape: np.ndarray,
-    paused: np.ndarray,
-    start: int,
-    usual: Usual | None,
-) -> _Fit:
-    """The shape's size in the series, and how much its removal raises the likelihood."""
-    usual = usual if usual and (usual.steady or len(near) < _ENOUGH) else None
-    block = 1 if usual else -(-len(near) // _MOST_POINTS)
-    if block > 1:
-        rows = slice(start % block, len(near) - (len(near) - start) % block)
-        near, shape, paused = (
-            x[rows].reshape(-1, block).mean(axis=1) for x in (near, shape, paused)
-        )
-    # Whitening needs the fault out of the way, and then weighs its edges as well.
-    a = usual.filter if usual else whitener(near - near @ shape / (shape @ shape) * shape)
-    counted = np.convolve(paused, np.ones(len(a)), "valid") == 0
-    if len(near) < len(a) or not counted.any():
-        return _Fit(0.0, 0.0, 0.0)
-    white = np.convolve(near, a, "valid")[counted]
-    edges = np.convolve(shape, a, "valid")[counted]
-    size = float(white @ edges / (edges @ edges + 1e-12))
-    as_it_is = white if usual else np.convolve(near - near.mean(), whitener(near), "valid")[counted]
-    rest = white - size * edges
-    return _Fit(size, _deviance(as_it_is) - _deviance(rest), float(np.abs(rest).mean()))
+    def gain(self) -> float:
+        if len(self._rest) == 0:
+            return 0.0
+        as_it_is, near = self._white, self._near
+        if not self._given_filter:
+            as_it_is = np.convolve(near - near.mean(), whitener(near), "valid")[self._counted]
+        return _deviance(as_it_is) - _deviance(self._rest)
 
 
 def _deviance(innovations: np.ndarray) -> float:

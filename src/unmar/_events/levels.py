@@ -106,10 +106,10 @@ def _clear(series: Series, usual: Usual | None, taken: np.ndarray) -> Iterator[D
                     long[best]
                     or _quick_gain(scan, a, start, stop, kind, means[best] / noise) > _LEAST_T
                 )
-                if passed and (one := assess(series, start, stop, kind, usual)).clarity >= 1:
+                if passed and (one := assess(series, start, stop, kind, usual)):
                     ends = scan.refined(kind, start, stop)
                     finer = one if ends == (start, stop) else assess(series, *ends, kind, usual)
-                    yield finer if finer.clarity >= 1 and finer.gain > 0.95 * one.gain else one
+                    yield finer if finer and finer.gain > 0.95 * one.gain else one
                 else:
                     misses += 1 if passed else 0.2
                 shared = np.minimum(stops[left], stop) - np.maximum(starts[left], start)

@@ -10,7 +10,7 @@ import numpy as np
 
 from unmar._cells.columns import Columns
 from unmar._cells.cycle import Cycle
-from unmar._cells.field import Field
+from unmar._cells.field import Effort, Field
 from unmar._cells.field_fit import fit_field, related_groups
 from unmar._cells.timeline import Timeline, Times
 
@@ -20,7 +20,7 @@ _DETRENDING = 0.7
 """Two slow series are related by chance (Yule, 1926), so this share of the changes that take over
 a tenth of the record is left out of the fit. With all, a shared trend seems to drift apart."""
 _FITS = 3
-_FILL_STEPS = 10
+_EFFORT = Effort(10, 0.01)
 _NO_LAGS = np.empty(0, int)
 
 
@@ -72,7 +72,7 @@ class CrossSection:
         for members, field in self.groups:
             own = free[members]
             x = np.where(own, 0.0, y[members])
-            gradient = field.gradient(field.fill(x, own, _FILL_STEPS))
+            gradient = field.gradient(field.fill(x, own, _EFFORT))
             kept = field.kept_information(own)
             errors = np.where(own, y[members] - x, gradient / kept)
             y[members] = errors * np.sqrt(kept / field.information[:, None])
@@ -91,7 +91,7 @@ def _fit_levels(y: np.ndarray, seen: np.ndarray) -> Field:
         slow = _running_mean(y, max(y.shape[1] // 20, 1))
         slow -= slow.mean(axis=1, keepdims=True)
         field = fit_field(y - _DETRENDING * slow, seen, _NO_LAGS, field)[0]
-        field.fill(y, ~seen, _FILL_STEPS)
+        field.fill(y, ~seen, _EFFORT)
     assert field is not None
     return field
 

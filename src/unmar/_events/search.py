@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from unmar._cells.spikes import despiked
-from unmar._events.accept import Series, Usual, assess, is_long
+from unmar._events.accept import Series, Usual, gain_in, is_long
 from unmar._events.faults import Fault
 from unmar._events.levels import find_departures
 from unmar._events.residuals import CrossSection, standardised
@@ -136,19 +136,15 @@ def _search_column(
 
     sound = np.ones(len(rows), bool)
     faults = []
-    if departures:
-        by_itself = series._replace(e=despiked(alone))
+    by_itself = despiked(alone) if departures else alone
     for one in departures:
         sound[one.start : one.stop] = False
         # Of two like sensors that part, each departs from the other, but only one from itself.
-        kind = "drift" if one.kind == "drift" else "shift"
-        own = (
-            assess(by_itself, one.start, one.stop, kind, None)
-            if one.stop - one.start < len(rows) / 2
-            else one
-        )
-        moved = abs(np.mean(by_itself.e[one.start : one.stop]))
-        evidence = one.gain + max(own.gain, 0) + min(moved, 10)
+        kind, own = "drift" if one.kind == "drift" else "shift", one.gain
+        if one.stop - one.start < len(rows) / 2:
+            own = gain_in(by_itself, paused, one.start, one.stop, kind)
+        moved = abs(np.mean(by_itself[one.start : one.stop]))
+        evidence = one.gain + max(own, 0) + min(moved, 10)
         start, stop = int(rows[one.start]), int(rows[one.stop - 1]) + 1
         size = one.size * float(section.spread[place])
         faults.append((evidence, Fault(column, start, stop, one.kind, size)))

@@ -137,6 +137,9 @@ def clip(array: Array, low: Any = None, high: Any = None) -> Array:
 
 def count(mask: Array, axis: int) -> Array:
     """How many cells are true along an axis, in float64."""
+    if isinstance(mask, np.ndarray) and mask.ndim == 2:  # several times as fast as NumPy's own
+        summed = np.einsum("ij->i" if axis else "ij->j", mask.view(np.uint8), dtype=np.uint32)
+        return summed.astype(np.float64)
     return cast(namespace(mask).count_nonzero(mask, axis=axis), "float64")
 
 

@@ -7,7 +7,9 @@ import numpy as np
 from unmar._linalg.arrays import Array, clip, like, masked, namespace
 from unmar._linalg.robust import MAD_TO_STD
 
-_MOST_POINTS = 5000
+_MOST_POINTS = 2000
+_CONCENTRATIONS = 4
+"""Later steps swap few points, and the callers reweigh all the points in any case."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,8 @@ class Ellipsoid:
     def around(cls, points: np.ndarray) -> "Ellipsoid":
         """The ordinary mean and covariance."""
         centre = points.mean(axis=0)
-        values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(points.T, bias=True)))
+        centred = points - centre
+        values, vectors = np.linalg.eigh(centred.T @ centred / len(points))
         values = np.maximum(values, max(1e-12 * values[-1], 1e-300))
         return cls(centre, vectors / np.sqrt(values), len(points))
 
@@ -31,7 +34,7 @@ class Ellipsoid:
         whitened = (points - like(self.centre, points, "float64")) @ like(
             self.whiten, points, "float64"
         )
-        squares = namespace(points).sum(whitened * whitened, axis=1)
+        squares = namespace(points).vecdot(whitened, whitened)
         if members is None:
             return squares
         return squares / clip(1 - masked(1 + squares, members) / self.count, 1e-6)
@@ -57,7 +60,7 @@ def bulk(points: np.ndarray, share: float) -> np.ndarray:
     best, smallest = np.ones(len(points), bool), np.inf
     for squares in starts:
         members = np.zeros(len(points), bool)
-        for _ in range(10):
+        for _ in range(_CONCENTRATIONS):
             previous, members = members, squares <= np.partition(squares, size - 1)[size - 1]
             shape = Ellipsoid.around(points[members])
             if np.array_equal(previous, members):

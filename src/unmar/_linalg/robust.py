@@ -19,6 +19,8 @@ from unmar._linalg.arrays import Array, cast, clip, count, namespace
 
 MAD_TO_STD = 1.482602218505602
 _TRIM = 3.0
+_LONGEST_TAIL = 30.0
+"""Where the decile is the median, as with rain, the ratio has no meaning but "very long"."""
 _COUNT_FLOOR = 0.8
 """Among zeros a count of 1, 2 or 3 is no error, however rare."""
 _RESOLUTION = {"float64": 1e-8, "float32": 1e-6}
@@ -162,6 +164,20 @@ def quantile_scale(residuals: np.ndarray, level: float) -> np.ndarray:
     return np.asarray(
         sorted_quantile(sort_columns(np.abs(residuals)), level) / ndtri(0.5 + level / 2)
     )
+
+
+def tail_lengths(ordered: np.ndarray) -> np.ndarray:
+    """How much longer than a Gaussian's the lower and the upper tail are, for `sort_columns`.
+
+    A tail's length is the distance from the median to its percentile, over that to its decile.
+    """
+    median = sorted_quantile(ordered)
+    near, far = (
+        np.abs([sorted_quantile(ordered, level) - median for level in (share, 1 - share)])
+        for share in (0.1, 0.01)
+    )
+    ratios = far / np.maximum(near, 1e-12) * ndtri(0.1) / ndtri(0.01)
+    return np.asarray(np.fmax(np.minimum(ratios, _LONGEST_TAIL), 1))
 
 
 def order_statistic(values: np.ndarray, level: float) -> float:

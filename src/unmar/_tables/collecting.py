@@ -10,7 +10,7 @@ from unmar._blocks.read_through import ReadThrough
 from unmar._cells.row_scores import ROW_THRESHOLD
 from unmar._events.faults import Fault
 from unmar._inputs.markers import Markers
-from unmar._linalg.arrays import Array, like, namespace, to_numpy, type_name
+from unmar._linalg.arrays import Array, count, like, namespace, to_numpy, type_name
 from unmar._lowrank.core.result import BlockArrays
 from unmar._lowrank.factor.fitted import FactorFit
 from unmar._lowrank.factor.refit import FitState
@@ -95,7 +95,7 @@ def _keep_data(block: Block, reading: Preparation, fitted: FactorFit) -> _Tally:
     xp, observed = namespace(copy), 0
     for rows in block.tiles():
         copy[rows, :] = tile = _reviewed(block, rows, block.read(rows), reading.review)
-        seen = xp.count_nonzero(~xp.isnan(tile), axis=1)
+        seen = count(~xp.isnan(tile), 1)
         block.store(TableState.empty, rows, seen == 0, "bool")
         observed += int(xp.sum(seen))
     state.X = copy

@@ -20,6 +20,8 @@ from unmar._tables.summary import ColumnSums, count_flags, strange_columns
 if TYPE_CHECKING:
     import pandas as pd
 
+    from unmar._events.table import FlagRuns
+
 # A listed cell takes some 100 bytes, which a table that is worked on from disk cannot spare for
 # each flag. The bound is on the table's size, so that the list does not depend on free memory.
 _FULLY_LISTED_SIZE = 2**24
@@ -121,13 +123,11 @@ class Findings:
         """The events, with columns by their places, and rows by their places in `series`."""
         import pandas as pd
 
-        from unmar._events.table import list_events, no_events
+        from unmar._events.table import list_events
 
-        if not self.timed:
-            return no_events().assign(decision="")
-        runs = self.series.map(_event_runs, self.faults)
+        runs = self.series.map(_event_runs, self.faults) if self.timed else []
         events = list_events(runs, self.faults, self.cells.shape[1]).assign(decision="")
-        if self.review is None:
+        if self.review is None or not self.timed:
             return events
         # The decided come first, so that in the next review the new decisions are the later ones.
         decided = self.review.lines.assign(alarm=False)
@@ -186,7 +186,7 @@ def _worst(cells: np.ndarray, most: int) -> np.ndarray:
     return cells[np.argsort(-np.abs(cells["z"]), kind="stable")[:most]]
 
 
-def _event_runs(cells: Cells, faults: list[Fault]) -> "pd.DataFrame":
+def _event_runs(cells: Cells, faults: list[Fault]) -> "FlagRuns":
     from unmar._events.table import Flagged, runs_of
 
     rows, columns, x, expected, *verdicts = _at(

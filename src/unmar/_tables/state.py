@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from unmar._blocks.protocol import Block, State, Stored
+from unmar._blocks.protocol import Block, Stored
 from unmar._cells.verdict import Verdict
 from unmar._linalg.arrays import like
+from unmar._lowrank.factor.refit import ProjectedState
 
 
-class TableState(State):
+class TableState(ProjectedState):
     """Those that not every table has are None."""
 
     X = Stored("X")
@@ -21,10 +22,6 @@ class TableState(State):
     limits = Stored("limits")
     """The detection limits, where they differ from cell to cell."""
 
-    scores = Stored("scores")
-    evidence = Stored("evidence")
-    row_scores = Stored("row_scores")
-    z = Stored("z")
     bad = Stored("bad")
     expected = Stored("expected")
     """In the model's units, unless the factor model gives it."""

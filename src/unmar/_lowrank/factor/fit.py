@@ -185,7 +185,8 @@ class Fitter:
 
         gap = max(
             _movement(model, self.model),
-            float(now.adopt and rows.changed > 0.002 * count),
+            # To swap a share q of the rows moves a fit by sqrt(q) times its statistical error.
+            float(now.adopt and rows.changed > options.tol**2 * count),
             float(self.svd.saturated and rank < self.most),
         )
         self._report(gap)

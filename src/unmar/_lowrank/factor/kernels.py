@@ -1,4 +1,4 @@
-"""The fused form of `TrimmedStep`, for NumPy arrays."""
+"""The fused forms of `TrimmedStep` and of the posterior in `project`, for NumPy arrays."""
 
 import numpy as np
 
@@ -37,3 +37,42 @@ def trimmed_step(
             z[i, j] = c = low[i, j] + c
             total[j] += c
     return np.stack((total, squares, inside, energy)).astype(np.float64)
+
+
+@kernel
+def leave_out(
+    weights: np.ndarray,
+    pulls: np.ndarray,
+    shared: np.ndarray,
+    chosen: np.ndarray,
+    scores: np.ndarray,
+    leverage: np.ndarray,
+) -> None:
+    """Turn the posterior of complete rows into that of the `chosen` rows, a lost cell at a time.
+
+    `shared` is V C [V' I] of a complete row. By Sherman and Morrison's formula, to take the weight
+    d from cell j adds u u' to it, where u is its row j times sqrt(d / (1 - d h_j)).
+    """
+    width = weights.shape[1]
+    updates = np.empty(shared.shape)
+    for i in chosen:
+        done = 0
+        for j in range(width):
+            if weights[i, j] == 1:
+                continue
+            u, taken = updates[done], 1 - weights[i, j]
+            for k in range(len(u)):
+                u[k] = shared[j, k]
+            for earlier in range(done):
+                v, share = updates[earlier], updates[earlier, j]
+                for k in range(len(u)):
+                    u[k] += share * v[k]
+            u *= np.sqrt(taken / max(1 - taken * u[j], 1e-13))
+            for k in range(width):
+                leverage[i, k] += u[k] * u[k]
+            along = 0.0
+            for k in range(pulls.shape[1]):
+                along += u[width + k] * pulls[i, k]
+            for k in range(pulls.shape[1]):
+                scores[i, k] += along * u[width + k]
+            done += 1

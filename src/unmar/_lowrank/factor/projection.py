@@ -34,6 +34,7 @@ from unmar._linalg.arrays import (
     row_index,
     special,
 )
+from unmar._lowrank.core.fused import FUSED_FROM_CELLS
 from unmar._lowrank.factor.model import Censoring, FactorModel
 
 _OPEN_ROUNDS, _MOST_ROUNDS = 14, 20
@@ -47,6 +48,8 @@ _LARGEST = 1e30
 _PAIR_CELLS = 2**21
 """The most cells in the rows' r x r systems at once: 16 MB, or 2 GB on a GPU."""
 _GPU_PAIR_CELLS = 2**28
+_COMPILED_LOSS = 1
+"""Times the rank. A row that has lost more cells is solved sooner by the system of its scores."""
 _ALL = ...
 
 
@@ -82,12 +85,14 @@ def project(
     # A row may lie far out along the components rather than off them. Try that reading where
     # several cells were dropped, and take it if it explains enough to pay for a wider prior: a cell
     # gains threshold^2 / 2 of log-likelihood, and the prior costs log(_EXTREME) for each score.
-    again = count(seen.measured & ~seen.trusted, 1) >= clip(0.15 * count(seen.measured, 1), 2.0)
+    price = 1 + 2 * model.rank * math.log(_EXTREME) / model.threshold**2
+    dropped = count(seen.measured & ~seen.trusted, 1)
+    again = dropped >= clip(0.15 * count(seen.measured, 1), max(price, 2.0))
     if model.rank and xp.any(again):
         rows = _Rows(model, x[again], limits.of_rows(again), fitted[again], extreme=True)
-        other = rows.settle(None)
-        gained = count(other.trusted, 1) - count(seen.trusted[again], 1)
-        better = gained >= 1 + 2 * model.rank * math.log(_EXTREME) / model.threshold**2
+        wanted = count(seen.trusted[again], 1) + price
+        other = rows.settle(None, wanted)
+        better = count(other.trusted, 1) >= wanted
         again[row_index(again)] = better
         among_all, among_tried = row_index(again), row_index(better)
         for name in "scores", "z", "repaired", "trusted":
@@ -176,11 +181,21 @@ class _Rows:
         small = len(self.model.centre) <= min(self.y.shape[0], 10 * self.model.rank)
         return (self.directions * self.shared) @ self.directions.T if small else None
 
+    @cached_property
+    def compiled(self) -> np.ndarray | None:
+        """What `kernels.leave_out` needs, for a large table whose rows need many small systems."""
+        model, width = self.model, len(self.model.centre)
+        large = model.n_rows * width >= FUSED_FROM_CELLS and width**2 <= self.most_pairs
+        if not (large and isinstance(self.y, np.ndarray)) or model.has_low_leverage:
+            return None
+        weighted = self.directions * self.shared
+        return np.hstack([weighted @ self.directions.T, weighted])
+
     def here(self, small: np.ndarray) -> Array:
         return like(small, self.y)
 
-    def settle(self, guess: Array | None) -> Projection:
-        """Fit and revise until the trusted cells stop changing."""
+    def settle(self, guess: Array | None, wanted: Array | None = None) -> Projection:
+        """Fit and revise until the trusted cells stop changing, or are fewer than `wanted`."""
         xp, trusted = self.xp, self.first_trust(guess)
         scores, fit, z = self.solve(_ALL, trusted, guess)
         now: Any = _ALL
@@ -193,6 +208,8 @@ class _Rows:
             moved = xp.any(revised != before, axis=1)
             if self.censored is not None and round_number < 4:
                 moved |= xp.any(_take(self.censored, now), axis=1)
+            if wanted is not None:
+                moved &= count(before, 1) >= _take(wanted, now)
             if not xp.any(moved):
                 break
             trusted[now], moving[now] = revised, moved
@@ -284,6 +301,13 @@ class _Rows:
         leverage = xp.zeros_like(weights) + self.shared_leverage
         lost = count(weights < 1, 1)
         fewest, most = 1, int(xp.max(lost)) if self.model.rank else 0
+        if self.compiled is not None:
+            from unmar._lowrank.factor.kernels import leave_out
+
+            fewest = _COMPILED_LOSS * self.model.rank + 1
+            leave_out(
+                weights, pulls, self.compiled, np.flatnonzero(lost < fewest), scores, leverage
+            )
         while fewest <= most:  # rows that have lost about as many cells go together
             limit = most if 3 * fewest > self.model.rank else int(1.5 * fewest)
             rows = row_index((lost >= fewest) & (lost <= limit))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmar._blocks.protocol import Block, Stored
+from unmar._blocks.protocol import Block, State, Stored
 from unmar._cells.row_scores import ROW_THRESHOLD, RowJudge, evidence_of
 from unmar._linalg.arrays import Array, cast, clip, count, like, namespace, to_numpy
 from unmar._lowrank.core.state import SweepState
@@ -13,16 +13,21 @@ from unmar._lowrank.factor.noise import in_sample
 from unmar._lowrank.factor.projection import Projection, project
 
 
-class FitState(SweepState):
-    """The first three mark rows: those with any value, those of the fit, those last judged good."""
+class ProjectedState(State):
+    """What a projection leaves of each row."""
 
-    occupied = Stored("occupied")
-    included = Stored("included")
-    good = Stored("good")
     z = Stored("z")
     scores = Stored("scores")
     evidence = Stored("evidence")
     row_scores = Stored("row_scores")
+
+
+class FitState(ProjectedState, SweepState):
+    """Marks of rows: those with any value, those of the fit, and those last judged good."""
+
+    occupied = Stored("occupied")
+    included = Stored("included")
+    good = Stored("good")
 
 
 @dataclass

@@ -153,7 +153,7 @@ def _markov_section(markov: Markov) -> Section:
         "groups": [
             field_section(group.columns, group.field)
             | {"large_step": group.large_step, "noise": group.noise, "optimism": group.optimism}
-            | {"course": cycle_section(group.course), "cycle": cycle_section(group.cycle)}
+            | {"cycle": cycle_section(group.cycle)}
             for group in markov.groups
         ],
     }
@@ -176,9 +176,9 @@ def _read_markov(read: Fields, width: int) -> Markov:
             part.array("noise", series, positive=True),
             part.number("optimism", positive=True),
         )
-        course, cycle = (read_cycle(part, name, series) for name in ("course", "cycle"))
+        cycle = read_cycle(part, "cycle", series)
         field = read_field(part, series, lags)
-        groups.append(Group(columns, course, field, steps, noise, cycle, optimism))
+        groups.append(Group(columns, field, steps, noise, cycle, optimism))
     check_partition([group.columns for group in groups], width)
     return Markov(timeline, tuple(groups), totals, directions, read.count("bridge", 0, 10**5))
 
