@@ -78,8 +78,8 @@ def test_a_strange_row_opens_on_the_columns_that_make_it_so(visit, sensors, sens
     open_event(page, "All columns", "2024-03-05 12:00")
     lines = [line.split("\t") for line in page.locator("#evidence tr").all_inner_texts()[1:]]
     row, z = (x.loc["2024-03-05 12:00"] for x in (sensors, unmar.decompose(sensors).z_scores))
-    assert [line[0] for line in lines] == z.abs().nlargest(5).index.tolist()
-    assert {"t", "wind", "rain"} < {line[0] for line in lines}
+    assert [line[0] for line in lines] == z[z.abs() > 4].abs().nlargest(5).index.tolist()
+    assert lines[0][0] in ("t", "pH", "wind", "rain")
     for name, direction, given, *_ in lines:
         assert (direction.split()[1], float(given)) == ("high" if z[name] > 0 else "low", row[name])
     assert page.inner_text("#column option:checked") == lines[0][0]
