@@ -44,6 +44,9 @@ def test_a_transform_gives_the_fit_of_the_transformed_table(positive):
 )
 def test_every_back_end_prepares_alike(backend, positive, options):
     X = positive.to_numpy(copy=True)
+    decided = {"column": [1, 3, "(all)"], "start": [60, 90, 7], "end": [140, 110, 7], "size": -2}
+    review = pd.DataFrame(decided | {"decision": ["correct", "replace", "blank"]})
+    options = options | {"review": review}
     here, there = unmar.decompose(X, **options), unmar.decompose(backend.put(X), **options)
     np.testing.assert_allclose(backend.take(there.cleaned, check=False), here.cleaned, rtol=1e-3)
     pd.testing.assert_frame_equal(there.worst_cells[:20], here.worst_cells[:20], rtol=1e-2)

@@ -8,8 +8,8 @@ from unmar._linalg.arrays import Array, clip, like, masked, namespace
 from unmar._linalg.robust import MAD_TO_STD
 
 _MOST_POINTS = 2000
-_CONCENTRATIONS = 4
-"""Later steps swap few points, and the callers reweigh all the points in any case."""
+_CONCENTRATIONS = 10
+"""With 4 or 6, a cluster of labelled outliers stayed in the bulk, and fewer of them were found."""
 
 
 @dataclass(frozen=True)

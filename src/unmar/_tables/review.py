@@ -63,13 +63,13 @@ class Review:
 
     def without_decided_gaps(self, faults: list[Fault]) -> list[Fault]:
         """A rejected stretch was a gap to the search, but is no event of the kind "empty"."""
+        gaps = [x for x in self.decided if x.decision in DECISIONS[REPLACE:] or x.kind == "empty"]
         left = [fault for fault in faults if fault.kind != "empty"]
         for fault in (fault for fault in faults if fault.kind == "empty"):
-            own = (x.rows for x in self.decided if x.column in (fault.column, EVERY_COLUMN))
+            own = (x.rows for x in gaps if x.column in (fault.column, EVERY_COLUMN))
             rows = np.setdiff1d(np.arange(fault.start, fault.stop), np.concatenate([[], *own]))
-            for run in np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1):
-                if len(run) >= min(_SHORTEST_GAP, fault.length):
-                    left.append(fault._replace(start=int(run[0]), stop=int(run[-1]) + 1))
+            if len(rows) >= min(_SHORTEST_GAP, fault.length):
+                left.append(fault._replace(start=int(rows[0]), stop=int(rows[-1]) + 1))
         return left
 
     @property
