@@ -9,6 +9,7 @@ import pandas as pd
 from unmar._report.page import Page, readable
 from unmar._report.sparse_figures import colours_of, dots, scatter_samples
 from unmar._sparse.compare import Study
+from unmar._sparse.study.views import Doubt
 from unmar.plot._scatter import name_points
 from unmar.plot._style import GREY, RED, SMALL, axes_or_new, plain
 
@@ -17,15 +18,17 @@ _PANELS = 6
 _MOST_IN_STRIP = 300
 
 
-def add_to(page: Page, study: Study, features: pd.DataFrame, samples: pd.DataFrame) -> None:
-    """The features come strongest first."""
+def add_to(
+    page: Page, study: Study, features: pd.DataFrame, samples: pd.DataFrame, names: pd.Index
+) -> None:
+    """The features come strongest first, and their `names` in the table's order."""
     groups = samples["group"].astype(str)
     every_colour = colours_of(groups)
     colours = {str(name): every_colour.get(str(name), GREY) for name in study.between}
     page.figure(
         partial(_volcano, features, colours),
-        "Each feature's effect against its significance. Those above the dashed line differ. An "
-        "effect is a difference of means, in the units that were analysed.",
+        "Each feature's effect against its significance. Those above the dashed line differ. "
+        + _scale(study.views.transforms),
     )
     values = study.views.values
     for start in range(0, values.shape[1], _PANELS):
@@ -33,7 +36,8 @@ def add_to(page: Page, study: Study, features: pd.DataFrame, samples: pd.DataFra
         page.figure(
             partial(_strips, features.iloc[part], values[:, part], samples, colours, _pairs(study)),
             f"Features {part.start + 1} to {part.stop} by significance, in each sample. The values "
-            "are as analysed, but not adjusted. Lines join pairs; rings mark samples set aside.",
+            f"are {'as given' if study.views.transforms == {None} else 'transformed'}, and not "
+            "adjusted. Lines join pairs; rings mark samples set aside.",
             2.8,
             _PANELS,
         )
@@ -42,6 +46,64 @@ def add_to(page: Page, study: Study, features: pd.DataFrame, samples: pd.DataFra
         "The samples on the first two principal components of the features that vary most. Samples "
         "that lie together are alike: look for batches, and for a sample among the other group.",
     )
+    for doubt in study.views.doubts:
+        sample = samples.iloc[doubt.row]
+        why = (
+            "may be mislabelled: in the strongest features, it lies with the other group"
+            if sample["mislabelled"]
+            else "was set aside: these features show most how it departs from its group"
+        )
+        page.figure(
+            partial(_evidence, doubt, names[doubt.features], samples, every_colour),
+            f"Why {readable(sample['sample'])} {why}. On the right, how far out each sample lies "
+            "over all features.",
+            3,
+            2,
+        )
+
+
+def _scale(transforms: set[str | None]) -> str:
+    if transforms == {None}:
+        return (
+            "No transform was asked for, so an effect is a difference of means in the table's own "
+            "units. If those are logarithms to base 2, an effect of 1 is a doubling."
+        )
+    return (
+        ("Where a feature was transformed, an" if None in transforms else "An")
+        + " effect is the natural logarithm of the fold change, so 0.69 is a doubling"
+        + (", unless the values are near 1 or below." if transforms & {"log1p", "counts"} else ".")
+    )
+
+
+def _evidence(
+    doubt: Doubt, names: pd.Index, samples: pd.DataFrame, colours: dict[str, str], axes: Any
+) -> None:
+    """One sample among those that were kept: in some features, and by its score."""
+    profile, scores = map(axes_or_new, axes)
+    groups, sample = samples["group"].astype(str), samples.iloc[doubt.row]
+    others = ~samples["outlier"] & (samples.index != doubt.row)
+    values = pd.DataFrame(doubt.values)
+    values -= values[others & (groups == groups[doubt.row])].median()
+    across = np.arange(len(names))
+    for side, (group, colour) in enumerate(colours.items()):
+        own = values[others & (groups == group)].head(_MOST_IN_STRIP)
+        style: dict[str, Any] = {
+            "color": colour,
+            "marker": "os^v"[side % 4],
+            "s": 10,
+            "alpha": 0.6,
+            "lw": 0,
+        }
+        beside = 0.5 * (side + 0.5) / len(colours) - 0.25
+        profile.scatter(np.tile(across + beside, len(own)), own, label=plain(group), **style)
+        scores.scatter(own.index, samples["row_score"][own.index], **style)
+    label = f"{plain(sample['sample'])} ({plain(sample['group'])})"
+    profile.plot(across, values.iloc[doubt.row], "X-", color=RED, linewidth=0.6, label=label)
+    profile.set_xticks(across, [plain(x, 14) for x in names], rotation=45, ha="right", size=SMALL)
+    profile.set(ylabel="less its group's median")
+    profile.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize=SMALL)
+    scores.plot(doubt.row, sample["row_score"], "X", color=RED)
+    scores.set(xlabel="sample", ylabel="row score", ylim=(0, None), xticks=[])
 
 
 def in_one_group(features: pd.DataFrame) -> pd.Series:

@@ -268,7 +268,7 @@ class SparseFindings:
                 "and a sample within them may stand out in a few other features.",
             )
         elif isinstance(result, Comparison):
-            comparison_figures.add_to(page, study_of(result), self._ranked, samples)
+            comparison_figures.add_to(page, study_of(result), self._ranked, samples, self._columns)
         elif len(self._chosen):
             bars = partial(sparse_figures.bars, self._chosen.head(40))
             page.figure(bars, "The chosen features, strongest first.")

@@ -194,7 +194,7 @@ def compare(
     flagged = np.asarray(shared["outlier_rows"])
     a, b = (known.rows[code] for code in pair)
     names = known.names[pair[0]], known.names[pair[1]]
-    views = views_of(features, kept, np.argsort(found.p_values, kind="stable"))
+    views = views_of(features, rows, mislabelled, np.argsort(found.p_values, kind="stable"))
     return Comparison(
         support=support,
         effect=labels.per_column(found.effect),

@@ -1,12 +1,14 @@
 """The little of the table that the report of a comparison draws."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from unmar._linalg.robust import column_median
 from unmar._sparse.features import Features
 from unmar._sparse.filter.sample import LOW_COUNT, chunks
+from unmar._sparse.filter.weights import RowWeights
 from unmar._sparse.vectors import largest, oriented, top_eigenpairs
 
 # Three rows of four panels.
@@ -15,6 +17,17 @@ _TOP = 12
 _MAPPED = 500
 # Bounds the memory. As many rows fix two components well.
 _MOST_ROWS = 2000
+# Each takes a figure of its own.
+_DOUBTS = 6
+
+
+class Doubt(NamedTuple):
+    """A row that was set aside or looks mislabelled, and the features that show it."""
+
+    row: int
+    features: np.ndarray
+    values: np.ndarray
+    """Of all rows, with a column for each of those features."""
 
 
 @dataclass(frozen=True)
@@ -23,14 +36,28 @@ class Views:
     """The transformed values of the strongest features, a column for each."""
     places: np.ndarray
     """Each row on the first two principal components of the features that vary most."""
+    doubts: list[Doubt]
+    transforms: set[str | None]
+    """Those that the features had, with None for none."""
 
 
-def views_of(features: Features, kept: np.ndarray, order: np.ndarray) -> Views:
-    """`order` ranks the features. The components are those of the rows that were `kept`."""
-    top = order[:_TOP]
-    values = features.sparse.dense(top) if features.sparse else features.matrix[:, top]
-    places = _places(features.matrix, np.flatnonzero(kept), features.are("counts")[features.chosen])
-    return Views(np.array(values, float), places)
+def views_of(
+    features: Features, rows: RowWeights, mislabelled: np.ndarray, order: np.ndarray
+) -> Views:
+    """`order` ranks the features. The components are those of the rows that were kept."""
+
+    def values_of(columns: np.ndarray) -> np.ndarray:
+        values = features.sparse.dense(columns) if features.sparse else features.matrix[:, columns]
+        return np.array(values, float)
+
+    top, kept = order[:_TOP], np.flatnonzero(rows.weights >= 0.5)
+    telling = dict.fromkeys(np.flatnonzero(mislabelled).tolist(), top)
+    for row in sorted(rows.reasons, key=lambda row: -rows.distances[row]):
+        if rows.weights[row] < 0.5:
+            telling.setdefault(row, features.chosen[rows.reasons[row][1]])
+    doubts = [Doubt(row, own, values_of(own)) for row, own in list(telling.items())[:_DOUBTS]]
+    places = _places(features.matrix, kept, features.are("counts")[features.chosen])
+    return Views(values_of(top), places, doubts, set(features.transform.kinds or [None]))
 
 
 def _places(matrix: np.ndarray, rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
