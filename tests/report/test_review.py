@@ -134,7 +134,6 @@ def test_names_and_notes_stay_text_in_the_page_and_in_the_review(report_on, tmp_
     assert cleaned.isna()[table == 1e4].sum().sum() == 4
 
 
-@pytest.mark.filterwarnings("ignore:No value is observed in row")
 def test_cells_and_rows_in_no_order_are_decided_too(report_on, tmp_path):
     X = make_low_rank(150, 10, 2, corruption=0).data
     X[7, 3] = 50.125
@@ -168,3 +167,12 @@ def test_each_site_of_a_panel_is_decided_by_itself(visit, sensors, tmp_path, mon
     assert main(shlex.split(page.inner_text("#command"))[1:]) == 0
     cleaned = read_cleaned("unmar-results")
     assert cleaned["site"][cleaned["flow"].isna()].tolist() == ["up"] * 42
+
+
+def test_a_drift_that_began_before_the_table_is_saved_again_whole(report_on, sensors, tmp_path):
+    line = {"column": "rain", "start": "2024-02-20", "end": "2024-03-04", "kind": "drift"}
+    review = pd.DataFrame([line | {"size": 0.5, "decision": "correct"}])
+    again = save(report_on(sensors, review=review), tmp_path / "review.csv")
+    first, second = (unmar.decompose(sensors, review=x).cleaned for x in (review, again))
+    assert first.equals(second)
+    assert (sensors - first)["rain"].iloc[0] == pytest.approx(0.5 * 10 / 14, abs=0.01)

@@ -161,6 +161,9 @@ def test_lines_find_their_rows_however_the_table_is_arranged(truth):
     sites = pd.concat({"x": truth, "y": truth + 1}, names=["site"])
     assert blanked(sites, ("y", at[5]), ("y", at[6])) == [605, 606]
     assert blanked(sites, at[5], at[6]) == [5, 6, 605, 606]
+    window = lines(truth, ("a", 5, 6, "", np.nan, "blank"))
+    listed = unmar.decompose(sites, review=window).events[:2]
+    assert list(listed["end"]) == [("x", at[6]), ("y", at[6])]
     with pytest.raises(unmar.InputError, match="2 rows are called"):
         blanked(truth.set_axis([f"p{i % 599}" for i in range(600)]), "p0", "p0")
 

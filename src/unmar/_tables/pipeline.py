@@ -86,6 +86,10 @@ def fit_table(records: Records, options: TableOptions) -> Findings:
             model, faults = fit_cells(table, model, times, plain)
         if model.series is not None:  # time bridges empty rows
             found = replace(found, empty_rows=found.empty_rows[:0])
+        elif preparation.review is not None and table.folding is None:
+            found = replace(
+                found, empty_rows=preparation.review.without_decided_rows(found.empty_rows)
+            )
         found.warn_of_empty(table.labels, depth=4)
         findings = collect(table, model, faults)
 

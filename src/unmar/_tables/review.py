@@ -33,6 +33,8 @@ class Line(NamedTuple):
     note: str
     offsets: np.ndarray
     """What a correction subtracts from each of the rows."""
+    window: tuple[str, str] | None
+    """Its times, if they reach beyond the table, for a review that is saved again."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,10 @@ class Review:
     def corrected_columns(self) -> set[int]:
         return {line.column for line in self.decided if line.decision == "correct"}
 
+    def without_decided_rows(self, rows: np.ndarray) -> np.ndarray:
+        whole = (line.rows for line in self.decided if line.column == EVERY_COLUMN)
+        return rows[~np.isin(rows, np.concatenate([[], *whole]))]
+
     def without_decided_gaps(self, faults: list[Fault]) -> list[Fault]:
         """A rejected stretch was a gap to the search, but is no event of the kind "empty"."""
         gaps = [x for x in self.decided if x.decision in DECISIONS[REPLACE:] or x.kind == "empty"]
@@ -74,12 +80,13 @@ class Review:
 
     @property
     def lines(self) -> "pd.DataFrame":
-        """With the places of each line's column, and of its first and last row."""
+        """With the places of the column, and of the first and last row, of each unbroken run."""
         import pandas as pd
 
-        fields = ["column", "start", "end", "kind", "size", "decision", "note"]
+        fields = ["column", "start", "end", "kind", "size", "decision", "note", "window"]
         lines = [
-            (x.column, x.rows[0], x.rows[-1], x.kind, x.size, x.decision, x.note)
+            (x.column, run[0], run[-1], x.kind, x.size, x.decision, x.note, x.window)
             for x in self.decided
+            for run in np.split(x.rows, np.flatnonzero(np.diff(x.rows) > 1) + 1)
         ]
         return pd.DataFrame(lines, columns=fields)

@@ -109,7 +109,8 @@ def _line(
                 "thousands mark: write the size without one."
             )
         offsets += size * (stretch.progress if kind == "drift" else 1)
-    return Line(column, stretch.rows, kind or _UNNAMED_KIND, size, decision, line["note"], offsets)
+    kind = kind or _UNNAMED_KIND
+    return Line(column, stretch.rows, kind, size, decision, line["note"], offsets, stretch.window)
 
 
 def _column(name: str, names: list[str]) -> int:

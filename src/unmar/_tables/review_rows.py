@@ -25,6 +25,8 @@ class Stretch(NamedTuple):
     rows: np.ndarray
     progress: np.ndarray
     """Grows evenly, from 0 just before the start to 1 at the end."""
+    window: tuple[str, str] | None = None
+    """Its times in ISO form, if it reaches beyond the table."""
 
 
 class RowFinder:
@@ -137,7 +139,9 @@ class RowFinder:
         length = max(last + self._step, stop) - first
         progress = np.minimum((times[within] - first + self._step) / length, 1)
         by_place = np.argsort(order[within])
-        return Stretch(order[within][by_place], np.asarray(progress)[by_place])
+        beyond = first < times[0] or last > times[-1]
+        window = (str(first), str(max(last, stop - self._step))) if beyond else None
+        return Stretch(order[within][by_place], np.asarray(progress)[by_place], window)
 
 
 def _times_among(texts: list[str], day_first: bool) -> dict[str, pd.Timestamp]:

@@ -17,8 +17,8 @@ function saveReview() {
   const records = decisions.lines.map(line => {
     const labelled = {
       column: nameOf(line.column),
-      start: axis.label(line.start),
-      end: axis.label(line.end),
+      start: line.window?.[0] ?? axis.label(line.start),
+      end: line.window?.[1] ?? axis.label(line.end),
     };
     return header.map(field => csvField(labelled[field] ?? line[field]));
   });
