@@ -1,13 +1,17 @@
 import os
 import signal
 
+import h5py
 import numpy as np
 import pytest
+import zarr
 
 import unmar
 from benchmarks.bench_cluster import Meter
 from benchmarks.common import two_workers
 from tests.proofs import assert_proved
+from unmar._blocks.shared_file import as_dask
+from unmar._inputs import accept
 from unmar.datasets import make_low_rank
 
 da = pytest.importorskip("dask.array")
@@ -75,6 +79,19 @@ def test_a_checkpoint_cuts_the_history_that_recovery_would_replay(
         return counts[-1]
 
     assert known_tasks(checkpoint=tmp_path) < 20 < known_tasks()
+
+
+def test_a_worker_that_sees_other_data_says_so(client, base, tmp_path):
+    zarr.create_array(tmp_path / "a.zarr", data=base[0], chunks=(30, 30))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["X"] = base[0]
+    store, single = (as_dask(accept(tmp_path / name)[0], client) for name in ("a.zarr", "a.h5"))
+    (tmp_path / "a.zarr/c/3/2").unlink()  # Zarr reads it as zeros
+    (tmp_path / "a.h5").unlink()
+    np.testing.assert_array_equal(store[:50], base[0][:50])
+    for matrix, cause in (store, "other data in rows 51 to 100"), (single, "cannot read"):
+        with pytest.raises(unmar.InputError, match=cause):
+            unmar.pcp(matrix)
 
 
 def test_unusable_dask_input_is_explained(base):

@@ -190,15 +190,17 @@ def has_state(folder: str | Path) -> bool:
 
 
 def digest(values: np.ndarray, first: int = 0) -> int:
-    """A sum of hashes of cells and their positions, so that the split into blocks is immaterial.
-
-    The hash takes its multipliers from the generator SplitMix64.
-    """
+    """A sum of hashes of cells and their positions, so that the split into blocks is immaterial."""
     doubles = np.ascontiguousarray(values, np.result_type(values, np.float64))
-    bits, first = doubles.reshape(-1).view(np.uint64), first * doubles.itemsize // 8
-    mixed = np.arange(first + 1, first + 1 + len(bits), dtype=np.uint64)
+    parts, first = doubles.reshape(-1).view(np.float64), first * doubles.itemsize // 8
+    return digest_at(parts, np.arange(first, first + len(parts)))
+
+
+def digest_at(doubles: np.ndarray, places: np.ndarray) -> int:
+    """The hash takes its multipliers from the generator SplitMix64."""
+    mixed = (places + 1).view(np.uint64)
     mixed *= np.uint64(0x9E3779B97F4A7C15)
-    mixed ^= bits
+    mixed ^= doubles.view(np.uint64)
     for factor in 0xBF58476D1CE4E5B9, 0x94D049BB133111EB:
         mixed ^= mixed >> np.uint64(31)
         mixed *= np.uint64(factor)

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from unmar._blocks.protocol import Block, MemoryBudget, T, add_up, even_edges
-from unmar._blocks.sources import Source
 from unmar._checks import float_type
 from unmar._errors import InputError
 from unmar._labels import listing
@@ -85,7 +84,7 @@ class ClusterBlocks:
         self.room = MemoryBudget(math.inf, budget_bytes(), advice="use a larger machine as client")
         _make_ready(client)
         slots = self._slots()
-        edges = _edges(self.shape, len(slots))
+        edges = block_edges(self.shape, len(slots))
         self._places = [(part, self.shape[1], self.dtype) for part in edges]
         self._homes = [slots[number % len(slots)] for number in range(len(edges))]
         heights = tuple(part.stop - part.start for part in edges)
@@ -216,14 +215,7 @@ def lazy_rows(
     )
 
 
-def as_dask(source: Source, client: Any) -> Array:
-    """A file that every worker can read, as a Dask array with the chunks that it is solved in."""
-    edges = _edges(source.shape, sum(client.nthreads().values()))
-    heights = [rows.stop - rows.start for rows in edges]
-    return lazy_rows(source.read, edges, heights, np.empty((0, source.shape[1]), source.dtype))
-
-
-def _edges(shape: tuple[int, int], slots: int) -> list[slice]:
+def block_edges(shape: tuple[int, int], slots: int) -> list[slice]:
     """The same number of blocks for each worker thread."""
     cells, slots = shape[0] * shape[1], max(slots, 1)
     count = slots * math.ceil(cells / (slots * _MOST_BLOCK_CELLS))

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from unmar._blocks.cluster import active_client, as_dask
+from unmar._blocks.cluster import active_client
 from unmar._blocks.device import empty_on
 from unmar._blocks.placement import Placement
+from unmar._blocks.shared_file import as_dask
 from unmar._errors import InputError
 from unmar._linalg.arrays import Array
 
