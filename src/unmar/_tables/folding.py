@@ -8,8 +8,10 @@ import pandas as pd
 
 from unmar._errors import InputError
 from unmar._labels import Labels
+from unmar._tables.times import time_levels
 
 _UNITS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_INSTANT = np.timedelta64(0, "s")
 _DAY = np.timedelta64(1, "D")
 _A_MONDAY = np.datetime64("1970-01-05")
 _SHORTEST_MONTH = 28 * _DAY
@@ -52,14 +54,10 @@ class Folding:
         return cube[self.slots // self.length, :, self.slots % self.length]
 
 
-def timestamps(index: pd.Index) -> pd.DatetimeIndex | None:
+def _timestamps(index: pd.Index) -> pd.DatetimeIndex | None:
     """The first level of an index that holds times, as the local clock showed them."""
-    for level in map(index.get_level_values, range(index.nlevels)):
-        if isinstance(level, pd.PeriodIndex):
-            return level.to_timestamp()
-        if isinstance(level, pd.DatetimeIndex):
-            return level.tz_localize(None)
-    return None
+    dated = (level for level in time_levels(index) if isinstance(level, pd.DatetimeIndex))
+    return next((level.tz_localize(None) for level in dated), None)
 
 
 def plan_folding(
@@ -74,7 +72,7 @@ def plan_folding(
             "`period` must be a number of steps from 2, or a span such as 1h, 1d, 1w or "
             f'1y, not "{period}".'
         )
-    count, unit, stamps = int(match[1] or 1), match[2], timestamps(index)
+    count, unit, stamps = int(match[1] or 1), match[2], _timestamps(index)
     if stamps is not None and stamps.nunique() > 1:
         return _by_time(stamps, count, unit)
     if date_doubt:
@@ -123,7 +121,7 @@ def _by_time(stamps: pd.DatetimeIndex, count: int, unit: str | None) -> Folding:
         starts = np.busday_offset(origin, np.arange(0, slots.max() + 1, count))
         return _folding(slots, pd.DatetimeIndex(starts), _numbered("day", count))
     span = count * (step if unit is None else np.timedelta64(_UNITS[unit], "s"))
-    if span % step or span < 2 * step:
+    if span % step > _INSTANT or span < 2 * step:
         raise InputError(
             f"The period is not two or more whole steps of {pd.Timedelta(step)}: choose a "
             "multiple of that."
@@ -142,7 +140,7 @@ def _by_time(stamps: pd.DatetimeIndex, count: int, unit: str | None) -> Folding:
     _check_density(slots, stamps)
     starts = _A_MONDAY + (first + np.arange(0, slots.max() + 1, length)) * step
     grid = pd.date_range(starts[0], periods=length, freq=pd.Timedelta(step))
-    clock = "%H:%M" if step % np.timedelta64(1, "m") == 0 else "%H:%M:%S"
+    clock = "%H:%M" if step % np.timedelta64(1, "m") == _INSTANT else "%H:%M:%S"
     if span == _DAY:
         phases = list(grid.strftime(clock))
     elif span == 7 * _DAY:

@@ -4,6 +4,10 @@ Rows may come newest first, unsorted, or from several sites. They are analysed s
 time, and go back in the order in which they were given.
 """
 
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, timedelta
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -17,6 +21,7 @@ from unmar._inputs.records import Records
 from unmar._labels import listing
 from unmar._tables.panel import Panel
 
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _MOSTLY = 0.98
 """A logger repeats a stamp now and then, loses one, and goes back an hour in autumn."""
 _REGULAR = 0.8
@@ -113,9 +118,8 @@ def is_curve(column: np.ndarray) -> bool:
 
 def stamps_of(index: Any) -> Times | None:
     """The times among the labels of the rows, in the rows' own order."""
-    for level in _levels(index):
-        level = level.to_timestamp() if hasattr(level, "to_timestamp") else level
-        if level.dtype.kind not in "Mm" or level.isna().mean() > 1 - _MOSTLY:
+    for level in time_levels(index):
+        if level.isna().mean() > 1 - _MOSTLY:
             continue
         zoned = getattr(level, "tz", None) is not None
         clock = _seconds(level.tz_convert(None) if zoned else level)
@@ -123,6 +127,45 @@ def stamps_of(index: Any) -> Times | None:
             local = _seconds(level.tz_localize(None)) if zoned else clock
             return Times(clock, local if level.dtype.kind == "M" else None)
     return None
+
+
+def time_levels(index: Any) -> Iterator[Any]:
+    """The levels that hold times of any kind, each as a DatetimeIndex or a TimedeltaIndex."""
+    return (times for level in _levels(index) if (times := _as_times(level)) is not None)
+
+
+def _as_times(level: Any) -> Any:
+    import pandas as pd  # whoever has an index has loaded it
+
+    if isinstance(level, pd.PeriodIndex):
+        return level.to_timestamp()
+    if isinstance(level, pd.DatetimeIndex | pd.TimedeltaIndex):
+        return level
+    first = next((label for label in level if not pd.isna(label)), None)
+    if isinstance(first, pd.Interval):
+        return _as_times(pd.IntervalIndex(level).left)
+    with suppress(ValueError, TypeError, AttributeError):  # other labels among the times
+        if isinstance(first, timedelta):
+            return pd.TimedeltaIndex(level)
+        if isinstance(first, date) or (isinstance(first, str) and _ISO_DATE.match(first)):
+            zone = pd.Timestamp(first).tz
+            stamps = pd.DatetimeIndex(pd.to_datetime(level, format="ISO8601", utc=True))
+            return stamps.tz_convert(zone)
+        if hasattr(first, "calendar"):
+            return pd.DatetimeIndex(_from_model_calendar(level.tolist()))
+    return None
+
+
+def _from_model_calendar(dates: list[Any]) -> np.ndarray:
+    """cftime's dates, such as those of a year of 360 days, as timestamps at the same intervals.
+
+    Monthly values keep their months instead, as that is what they are folded by.
+    """
+    months = np.array([12 * (x.year - 1970) + x.month - 1 for x in dates], "datetime64[M]")
+    if len(np.unique(months)) == len(set(dates)) > 1:
+        return months.astype("datetime64[s]")
+    epoch = dates[0].replace(year=1970, month=1, day=1, hour=0, minute=0, second=0, microsecond=0)
+    return np.datetime64("1970") + np.array([x - epoch for x in dates], "timedelta64[us]")
 
 
 def _levels(index: Any) -> list[Any]:
