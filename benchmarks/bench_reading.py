@@ -18,6 +18,7 @@ def main():
     long = pd.DataFrame(values, times).add_prefix("sensor ")
     wide = pd.DataFrame(values.reshape(-1, 5000)).add_prefix("gene ")
     dated = {"index_col": 0, "parse_dates": True}
+    day_first = {"date_format": "%d/%m/%Y %H:%M"}
     header("File", "MB", "pandas (s)", "unmar (s)", "Ratio")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.csv")
@@ -30,12 +31,13 @@ def main():
                 {"sep": ";", "decimal": ","},
                 dated,
             ),
+            ("the same with dates such as 13/01/2020 08:00", long, day_first, dated),
             ("5000 columns", wide, {}, {}),
         ]:
             frame.to_csv(path, index=bool(hints), **dialect)
             theirs, their_seconds = timed(
-                lambda given=dialect | hints: pd.read_csv(path, **given), 3
+                lambda given=dialect | hints: pd.read_csv(path, **given), 2
             )
-            ours, seconds = timed(lambda: unmar.read_table(path), 3)
+            ours, seconds = timed(lambda: unmar.read_table(path), 2)
             np.testing.assert_array_equal(ours, theirs)
             row(name, path.stat().st_size // 10**6, their_seconds, seconds, seconds / their_seconds)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 
 from benchmarks.scoring import default_lam, duality_gap
 from unmar.datasets import make_exact_low_rank, make_low_rank
@@ -87,6 +88,7 @@ def test_an_index_stays_a_label_and_decimals_are_numbers(unmar_cli):
 
 
 def test_only_the_worst_cells_of_a_huge_table_are_listed(unmar_cli, readings, monkeypatch):
+    pd.read_parquet("in.parquet").drop(columns="time")[:1500].to_parquet("in.parquet")
     unmar_cli("decompose", *readings, "-o", "all")
     monkeypatch.setattr("unmar._tables.findings._FULLY_LISTED_SIZE", 1000)
     monkeypatch.setattr("unmar._tables.findings._LISTED_CELLS", 50)
@@ -149,9 +151,17 @@ def test_scheduler_flag_solves_on_the_cluster(unmar_cli, scheduler, flags):
 
 
 def test_workers_read_their_own_rows_of_a_parquet_file(unmar_cli, readings, scheduler):
+    pd.read_parquet("in.parquet")[:1500].to_parquet("in.parquet", row_group_size=700)
     unmar_cli("decompose", *readings, "-o", "here")
     unmar_cli("decompose", *readings, "-o", "there", "--memory", "3MB", "--scheduler", scheduler)
     assert summary("there")["finding"] == summary("here")["finding"]
+
+
+def test_workers_in_other_folders_find_a_store_by_its_relative_path(unmar_cli, scheduler):
+    X = make_low_rank(1500, 10, 2).data
+    zarr.create_array("in.zarr", data=X, chunks=(400, 4))
+    assert unmar_cli("decompose", "in.zarr", "--memory", "1MB", "--scheduler", scheduler)[0] == 0
+    assert np.mean(np.load("unmar-results/cleaned.npy") == X) > 0.9
 
 
 def test_device_flag_solves_on_the_gpu_or_says_what_is_missing(unmar_cli, readings):

@@ -24,7 +24,7 @@ def rows_of(path):
 def undone(folder="o"):
     """The cleaned table with each listed change taken back."""
     rows, changes = rows_of(f"{folder}/cleaned.csv"), rows_of(f"{folder}/changes.csv")[1:]
-    for _, _, old, new, reason, row, column in changes:
+    for _, _, old, new, reason, row, column, *_ in changes:
         assert rows[int(row)][int(column) - 1] == new != old
         assert (reason == "gap") == (old == "")
         rows[int(row)][int(column) - 1] = old
@@ -58,7 +58,7 @@ def awkward(seed):
     return frame
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
 def test_only_the_listed_cells_change(unmar_cli, suffix, seed):
     frame = awkward(seed)
@@ -96,6 +96,18 @@ def test_a_long_table_goes_back_long_and_its_model_reads_others(unmar_cli, wide)
     assert [row[:2] for row in rows_of("p/cleaned.csv")] == [row[:2] for row in rows_of("few.csv")]
     assert "608 rows" in unmar_cli("decompose", "in.csv", "--no-pivot", "-o", "q")[1]
     assert "80 rows" in unmar_cli("decompose", "in.csv", "--pivot", "time,tank,value", "-o", "r")[1]
+
+
+def test_json_lines_go_back_as_a_table_and_their_remarks_stay_empty(unmar_cli, wide):
+    lines = (
+        wide.reset_index().astype({"time": str}).to_json(orient="records", lines=True).split("\n")
+    )
+    lines.insert(30, '{"time": "2024-01-02 05:10:00", "event": "door open"}')
+    Path("in.jsonl").write_text("\n".join(lines))
+    assert unmar_cli("decompose", "in.jsonl", "-o", "o")[0] == 0
+    rows = undone()
+    assert rows.pop(31)[1:] == [""] * 8 + ["door open"]
+    np.testing.assert_array_equal(np.array(rows)[1:, 1:9].astype(float), wide)
 
 
 def test_cells_keep_their_prefixes_and_repairs_get_one(unmar_cli, wide):

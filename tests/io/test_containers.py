@@ -1,7 +1,10 @@
 import bz2
 import gzip
+import subprocess
 import sys
 import tracemalloc
+import warnings
+from contextlib import contextmanager
 
 import anndata
 import h5py
@@ -16,19 +19,30 @@ import xarray
 import zarr
 
 import unmar
-from unmar import InputError, read_table
+from unmar import DataWarning, InputError, read_table
 from unmar._blocks.sources import InSlices, load
 from unmar._inputs import accept, on_host
 
 X = np.maximum(unmar.datasets.make_low_rank(60, 8, 2, random_state=0).data, 0)
 TIMES, SITES = pd.date_range("2020-01-01", periods=60), list("abcdefgh")
 ARRAY = xarray.DataArray(X, {"time": TIMES, "site": SITES}, ("time", "site"), name="level")
+SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 
-def cells(matrix=X):
-    with pd.option_context("future.infer_string", False):  # anndata cannot write Arrow strings
+@contextmanager
+def plain_strings():
+    """Some releases of anndata cannot write Arrow's, and pandas means to drop the option."""
+    with (
+        warnings.catch_warnings(action="ignore"),
+        pd.option_context("future.infer_string", False),
+    ):
+        yield
+
+
+def cells(matrix=X, **layers):
+    with plain_strings():
         rows = pd.DataFrame({"batch": [1, 2] * 30}, [f"cell{i}" for i in range(60)])
-        return anndata.AnnData(matrix, rows, pd.DataFrame(index=SITES))
+        return anndata.AnnData(matrix, rows, pd.DataFrame(index=SITES), layers=layers)
 
 
 def hdf5(path, header=b"", **arrays):
@@ -43,13 +57,27 @@ def hdf5(path, header=b"", **arrays):
 
 def sparse_hdf5(path):
     packed = scipy.sparse.csc_array(X)
-    parts = ("data", "indices", "indptr", "shape")
-    hdf5(path, **{f"matrix/{part}": getattr(packed, part) for part in parts})
+    hdf5(path, **{f"matrix/{part}": getattr(packed, part) for part in SPARSE_PARTS})
+
+
+def sparse_mat73(path):
+    packed = scipy.sparse.csc_array(X)
+    parts = {"X/data": packed.data, "X/ir": packed.indices, "X/jc": packed.indptr}
+    hdf5(path, b"MATLAB 7.3", **parts)
+    with h5py.File(path, "a") as file:
+        file["X"].attrs["MATLAB_sparse"] = len(X)
 
 
 def market(path):
     scipy.io.mmwrite(path.with_name("plain.mtx"), scipy.sparse.coo_array(X), comment="a: 1 2 3")
     path.write_bytes(gzip.compress(path.with_name("plain.mtx").read_bytes()))
+
+
+def inherited(path):
+    """The variable lies in a group, and its coordinates at the root."""
+    ARRAY.coords.to_dataset().to_netcdf(path)
+    with netCDF4.Dataset(path, "a") as file:
+        file.createGroup("product").createVariable("level", "f8", ("time", "site"))[:] = X
 
 
 WRITERS = {
@@ -70,12 +98,33 @@ WRITERS = {
     "rows.h5ad": lambda path: cells(scipy.sparse.csr_matrix(X)).write_h5ad(path),
     "columns.h5ad": lambda path: cells(scipy.sparse.csc_matrix(X)).write_h5ad(path),
     "cells.h5ad.zarr": lambda path: cells(scipy.sparse.csr_matrix(X)).write_zarr(path),
+    "legacy.h5ad": lambda path: hdf5(
+        path,
+        X=X,
+        obs=np.rec.fromarrays([[b"cell%d" % i for i in range(60)]], names="index"),
+        var=np.rec.fromarrays([np.array(SITES, "S")], names="index"),
+    ),
+    "layer.h5ad": lambda path: cells(None, counts=X).write_h5ad(path),
+    "layer.h5ad.zarr": lambda path: cells(None, counts=X).write_zarr(path),
+    "user block.h5": lambda path: hdf5(path, b"Saved by the bench", X=X),
+    "struct.mat": lambda path: scipy.io.savemat(
+        path, {"run": {"X": X, "by": "me", "more": {}}, "t": X[:, 0]}, do_compression=True
+    ),
+    "sparse73.mat": sparse_mat73,
+    "lines.h5": lambda path: hdf5(path, **dict(zip(SITES, X.T, strict=True))),
+    "records.h5": lambda path: hdf5(path, log=np.rec.fromarrays(X.T, names=SITES)),
+    "tree.zarr": lambda path: zarr.create_group(path).create_array("run/X", data=X),
+    "group.nc": inherited,
+    "months.zarr": lambda path: ARRAY.assign_coords(
+        time=("time", np.arange(60), {"units": "months since 1960-01-01"})
+    ).to_zarr(path, consolidated=False),
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*(without encoding metadata|to str index)")  # the legacy file
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_container_gives_its_matrix_and_its_names(tmp_path, name):
-    with pd.option_context("future.infer_string", False):
+    with plain_strings():
         WRITERS[name](tmp_path / name)
     table = read_table(tmp_path / name)
     np.testing.assert_array_equal(table, X)
@@ -83,6 +132,91 @@ def test_a_container_gives_its_matrix_and_its_names(tmp_path, name):
         assert (table.index[1], list(table.columns)) == ("cell1", SITES)
     if name.endswith((".nc", "named.zarr")):
         assert (list(table.index), list(table.columns)) == (list(TIMES), SITES)
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes"),
+    [
+        ("f4", {}),
+        ("f8", {"valid_max": 2.0, "missing_value": 0.0}),
+        ("i2", {"scale_factor": 0.01, "add_offset": 1.0, "valid_range": np.int16([-90, 150])}),
+        ("i2", {"scale_factor": -0.01, "valid_min": np.int16(-200)}),
+        ("i1", {"scale_factor": 0.05, "_Unsigned": "true", "valid_range": np.int8([1, -106])}),
+    ],
+)
+def test_netcdf_is_unpacked_and_masked_as_its_own_library_does(tmp_path, kind, attributes):
+    with netCDF4.Dataset(path := tmp_path / "a.nc", "w") as file:
+        file.createDimension("time", 60), file.createDimension("site", 8)
+        fill = -1 if kind == "i1" else None  # bytes have no default
+        variable = file.createVariable("level", kind, ("time", "site"), fill_value=fill)
+        variable.setncatts(attributes)
+        variable[:20] = X[:20]
+    with netCDF4.Dataset(path) as file:
+        expected = file["level"][:].filled(np.nan)
+    assert 0 < np.isnan(expected).sum() < X.size
+    np.testing.assert_allclose(read_table(path, markers=False), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize(
+    "packing", [{"dtype": "i2", "scale_factor": 0.001, "_FillValue": -7}, {"_FillValue": -7.0}]
+)
+def test_packing_is_undone_in_every_format_and_group(tmp_path, version, packing):
+    gapped = ARRAY.where(ARRAY.max() != ARRAY).drop_vars("site").to_dataset()
+    options = {"group": "obs", "encoding": {"level": packing}}
+    gapped.to_zarr(store := tmp_path / "a.zarr", zarr_format=version, consolidated=False, **options)
+    gapped.to_netcdf(tmp_path / "a.nc", **options)
+    with h5py.File(tmp_path / "a.nc") as source, h5py.File(tmp_path / "a.h5", "w") as file:
+        stored = source["obs/level"]
+        file["level"] = stored[:]
+        file["level"].attrs.update({x: stored.attrs[x] for x in packing if x != "dtype"})
+    opened = h5py.File(tmp_path / "a.h5")["level"], zarr.open(store)["obs/level"]
+    for given in store, store / "obs/level", tmp_path / "a.nc", tmp_path / "a.h5", *opened:
+        np.testing.assert_allclose(on_host(given)[0], gapped.level, atol=6e-4)
+
+
+def test_an_array_is_never_chosen_in_silence(tmp_path):
+    arrays = {"X": X, "gain": X[:5]}
+    hdf5(tmp_path / "a.h5", **arrays)
+    np.savez(tmp_path / "a.npz", **arrays)
+    scipy.io.savemat(tmp_path / "a.mat", arrays)
+    xarray.Dataset({"X": ARRAY, "gain": ARRAY[0]}).to_netcdf(tmp_path / "a.nc")
+    with plain_strings():
+        cells(gain=X).write_h5ad(tmp_path / "a.h5ad")
+    for path in tmp_path.iterdir():
+        assert 'beside "X"' in read_table(path).attrs["notes"][2]
+        assert "beside" not in str(read_table(path, sheet="X").attrs["notes"])
+    for call in accept, unmar.decompose:
+        with pytest.warns(DataWarning, match='holds "gain" beside "X"'):
+            call(tmp_path / "a.h5")
+
+
+def test_a_square_sparse_matrix_must_say_how_it_is_stored(tmp_path):
+    packed = scipy.sparse.csr_array(X[:8])
+    hdf5(path := tmp_path / "a.h5", **{f"m/{x}": getattr(packed, x) for x in SPARSE_PARTS})
+    with pytest.raises(InputError, match='format="csr"'):
+        read_table(path)
+    with h5py.File(path, "a") as file:
+        file["m"].attrs["format"] = "csr"
+    np.testing.assert_array_equal(read_table(path), X[:8])
+
+
+def test_complex_numbers_are_refused_and_not_passed_over(tmp_path):
+    hdf5(tmp_path / "v73.mat", b"MATLAB 7.3", X=np.rec.fromarrays([X.T, X.T], names="real,imag"))
+    hdf5(tmp_path / "a.h5", X=X + 1j, t=X[:, 0])
+    for path in tmp_path.iterdir():
+        with pytest.raises(InputError, match="real numbers"):
+            read_table(path)
+
+
+def test_parquet_keeps_its_periods_and_null_keys_in_a_fresh_process(tmp_path):
+    months = pd.period_range("2005-01", periods=60, freq="M", name="month")
+    frame = pd.DataFrame(X, months, SITES).assign(site=["u"] * 59 + [None])
+    frame.to_parquet(tmp_path / "parts", partition_cols=["site"])
+    script = "import sys, unmar; print(*sorted(map(str, unmar.read_table(sys.argv[1]).index)))"
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "parts"], text=True)
+    assert printed.startswith("(Period('2005-01', 'M'), 'u')")
+    assert printed.strip().endswith("(Period('2009-12', 'M'), '')")
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2, -1, None])
@@ -154,8 +288,16 @@ def test_results_come_back_in_kind():
     np.testing.assert_allclose(unmar.decompose(table).cleaned, expected)
 
 
+def test_arrow_decimals_are_numbers():
+    frame = pd.DataFrame({"a": ["1.25", None], "b": ["3", "4.5"]})
+    frame = frame.astype(pd.ArrowDtype(pyarrow.string())).astype(
+        pd.ArrowDtype(pyarrow.decimal128(8, 2))
+    )
+    np.testing.assert_array_equal(accept(frame)[0], [[1.25, 3], [np.nan, 4.5]])
+
+
 def test_a_sparse_matrix_can_stay_sparse(tmp_path):
-    with pd.option_context("future.infer_string", False):
+    with plain_strings():
         WRITERS["columns.h5ad"](tmp_path / "a.h5ad")
     for given in scipy.sparse.coo_matrix(X), cells(scipy.sparse.csr_matrix(X)), tmp_path / "a.h5ad":
         np.testing.assert_array_equal(on_host(given, keep_sparse=True)[0].toarray(), X)
@@ -188,7 +330,7 @@ def test_a_missing_extra_and_an_unread_format_are_named(tmp_path, monkeypatch):
     for write, word in [
         (frame.to_feather, "Feather"),
         (frame.to_pickle, "pickle"),
-        (frame.to_json, "JSON"),
+        (frame.to_json, "JSON, but no list of records"),
         (frame.to_html, "HTML"),
     ]:
         write(tmp_path / "table")

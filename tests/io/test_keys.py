@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from unmar import InputError, read_table
-from unmar._read.raw import Reading
-from unmar._read.tables.load import load_table
+from unmar import DataWarning, InputError, read_table
 
 N = 60
 RNG = np.random.default_rng(0)
@@ -16,6 +14,7 @@ MEASURED = pd.DataFrame(RNG.normal(50, 9, (N, 2)).round(2), columns=["u", "v"])
 TIMES = pd.date_range("2023-12-30", periods=N, freq="90min")
 DAYS = pd.date_range("2023-12-20", periods=N)
 MONTHS, QUARTERS = (pd.date_range("2001", periods=N, freq=x) for x in ("MS", "QS"))
+WEEKS = pd.date_range("2020-11-02", periods=N, freq="7D")
 COUNT = np.arange(N)
 
 
@@ -77,6 +76,13 @@ def test_measurements_that_resemble_keys_are_analysed(column):
         assert list(read_table(saved(frame)).columns) == [*column, "u", "v"]
 
 
+SPELLINGS = [
+    *("%d %m %Y %H:%M", "%Y %m %d %H %M", "%y-%m-%d %H:%M", "%d%b%Y:%T", "%F_%H-%M-%S"),
+    *("%b %-d, %Y @ %T.000", "%a %b %e %T CET %Y", "%-m/%-d/%y %-I:%M %p", "%FT%T+0100"),
+    *("%Y\u5e74%-m\u6708%-d\u65e5 %H:%M", "%A, %d %B %Y %Hh%M", "%T %d.%m.%Y"),
+]
+
+
 def fields(times, **forms):
     return {name: times.strftime(form) for name, form in forms.items()}
 
@@ -95,7 +101,10 @@ def fields(times, **forms):
         (fields(TIMES, when="%d:%m:%Y", at="%-H:%-M:%-S"), TIMES),
         (fields(TIMES, when="%F", at="%-I:%M %p"), TIMES),
         (fields(TIMES, when="%d.%m.%Y %H:%M - %d.%m.%Y %H:59 (CET)"), TIMES),
-        ({"date": 45290 + COUNT / 16}, TIMES),
+        *((fields(TIMES, when=form), TIMES) for form in SPELLINGS),
+        (fields(WEEKS, when="%G-W%V"), WEEKS),
+        (fields(MONTHS, when="%b-%y"), MONTHS),
+        *(({name: 45290 + COUNT / 16}, TIMES) for name in ("date", "time")),
         (fields(MONTHS, when="%YM%m"), MONTHS),
         (fields(MONTHS, when="%Y %b"), MONTHS),
         ({"when": QUARTERS.to_period("Q").strftime("%Y-Q%q")}, QUARTERS),
@@ -130,6 +139,11 @@ def test_an_axis_that_comes_again_with_each_spectrum_is_a_label():
     assert list(read_table(saved(frame)).columns) == ["u", "v"]
 
 
+def test_pixels_are_no_axis_that_comes_again():
+    pixels = pd.DataFrame(RNG.integers(0, 3, (N, 8)) * (RNG.random((N, 8)) < 0.3))
+    assert read_table(saved(pixels.add_prefix("pixel_"))).shape == (N, 8)
+
+
 def test_leading_zeros_far_down_still_make_a_code():
     codes = [str(20_000 + 7 * i % 900) for i in range(2000)]
     codes[1000] = "00501"
@@ -152,10 +166,6 @@ WIDE = pd.DataFrame(
 LONG = WIDE.reset_index().melt("time", var_name="tank", value_name="level")
 
 
-def as_commands_do(frame):
-    return load_table(saved(frame), Reading()).frame()
-
-
 @pytest.mark.parametrize(
     "frame",
     [
@@ -168,7 +178,9 @@ def as_commands_do(frame):
     ],
 )
 def test_a_clearly_long_table_is_pivoted(frame):
-    pd.testing.assert_frame_equal(as_commands_do(frame)[list(WIDE)], WIDE, check_freq=False)
+    pd.testing.assert_frame_equal(
+        read_table(saved(frame))[list(WIDE)], WIDE, check_freq=False, check_index_type=False
+    )
     assert len(read_table(saved(frame), pivot=False)) == len(frame)
 
 
@@ -181,10 +193,42 @@ def test_a_clearly_long_table_is_pivoted(frame):
         ),
         pd.DataFrame({"year": 2000 + COUNT // 4, "quarter": 1 + COUNT % 4, "u": MEASURED.u}),
         LONG.assign(flow=RNG.normal(size=len(LONG))),
+        pd.DataFrame({"time": TIMES, "seq": 4 * COUNT, "cell_t": COUNT % 5, "u": MEASURED.u}),
+        pd.DataFrame({"seq": COUNT**2, "dwell time": COUNT % 5, "u": MEASURED.u}),
+        pd.DataFrame({"day": DAYS[COUNT % 5], "buyer": [f"b{i}" for i in COUNT], "u": MEASURED.u}),
     ],
 )
 def test_other_tables_are_not(frame):
-    assert len(as_commands_do(frame)) == len(frame)
+    assert len(read_table(saved(frame))) == len(frame)
+
+
+@pytest.mark.parametrize("delay", [0, 7])
+def test_a_short_long_table_is_pivoted_despite_nulls_and_repeats(delay):
+    long = LONG[LONG.time < TIMES[8]].iloc[:, [1, 0, 2]].reset_index(drop=True)
+    long["time"] += pd.to_timedelta(delay * (long.index // 8), "s")
+    long.loc[[2, 11], "level"] = np.nan
+    frame = pd.concat([long, long[4:7], long[:1].assign(level=1.5)])
+    table = read_table(saved(frame, na_rep="null"))
+    assert table.count().to_dict() == {"p": 11, "q": 7, "r": 8, "s": 8}
+
+
+def test_clocks_that_restate_the_time_are_keys_and_a_meter_is_not():
+    seconds = 86_000 + RNG.uniform(5, 15, N).cumsum()
+    stamps = pd.Timestamp("2023-02-03") + pd.to_timedelta(seconds.astype(int), "s")
+    clocks = {
+        "a": (33 + seconds / 86_400).round(6),
+        "b": (seconds / 3600 % 24).round(6),
+        "c": (1000 * (seconds - 80_000)).round(),
+    }
+    meter = RNG.exponential(10, N).cumsum().round(1)
+    for front in {"when": stamps}, fields(stamps, day="%d/%m/%Y", at="%T"):
+        table = read_table(saved(beside(front, clocks | {"meter": meter})), day_first=True)
+        assert (list(table.columns), table.index.names[1:]) == (["u", "v", "meter"], [*clocks])
+
+
+def test_series_that_differ_only_in_case_are_pointed_out():
+    with pytest.warns(DataWarning, match='"p", "P" are taken as different series'):
+        read_table(saved(LONG.assign(tank=LONG.tank.mask(LONG.index == 9, "P"))))
 
 
 def test_pivot_takes_names_and_averages_nothing():

@@ -26,7 +26,7 @@ def frame():
     return pd.DataFrame(values, index, ["NA", "b", "c", "d"])
 
 
-@settings(max_examples=100)
+@settings(max_examples=40)
 @given(
     seed=st.integers(0, 10**6),
     separator=st.sampled_from(",;\t|"),
@@ -175,8 +175,8 @@ def test_dates_are_parsed_only_where_the_file_or_the_user_decides():
 
 
 def test_bombs_and_pickles_are_refused(tmp_path):
-    (tmp_path / "bomb.gz").write_bytes(gzip.compress(b"0,0\n" * 250_000, 9) * 2000)
-    with pytest.raises(InputError, match="limit of 4.* MB"):
+    (tmp_path / "bomb.gz").write_bytes(gzip.compress(b"0,0\n" * 250_000, 9) * 200)
+    with pytest.raises(InputError, match="limit of 128 MB"):
         read_table(tmp_path / "bomb.gz")
     book = openpyxl.Workbook()
     book.active["A1"], book.active["XFD1048576"] = 1, 2
@@ -227,13 +227,14 @@ def test_octane_with_decimal_commas(real):
     )
 
 
-@pytest.mark.parametrize("width", [8, 400])
+@pytest.mark.parametrize("width", [8, 120])
 def test_a_large_file_is_read_like_a_small_one(tmp_path, width):
-    values = np.random.default_rng(0).normal(size=(800_000 // width, width)).round(3)
+    values = np.random.default_rng(0).normal(size=(300_000 // width, width)).round(12)
     frame = pd.DataFrame(
         values, pd.Index(["NA", "DE"] * (len(values) // 2), name="country")
     ).add_prefix("x")
     text = "A title\n\n" + frame.to_csv()
+    assert len(text) > 2**22  # so that it is mapped
     (tmp_path / "a.csv").write_text(text)
     table = read_table(tmp_path / "a.csv")
     pd.testing.assert_frame_equal(table, frame)

@@ -67,6 +67,11 @@ SHAPES = {
         "u v w",
     ),
     "statistics": ("t,u,v,w\n" + body() + "Minimum,1,2,3\nMaximum,4,5,6\n", "u v w"),
+    "labelled statistics": (
+        "k,u,v,w\n" + body("k{i},{a},{b},{c}") + "Min,1,2,3\nSD,4,5,6\n* without k7,,,\n",
+        "u v w",
+    ),
+    "numbered columns": ("k,u,v,w\n(1),(2),(3),(4)\n" + body("k{i},{a},{b},{c}"), "u v w"),
     "legend with numbers": (
         "u = bearing (0=north, 90=east, 180=south)\n" * 9
         + "\n# n,u,v,w\n\n"
@@ -158,6 +163,33 @@ def test_blocks_whose_headers_mostly_agree_are_one_table():
         assert read("".join(blocks), pivot=False).shape == (80, 1)
 
 
+@pytest.mark.parametrize(
+    ("line", "remark"),
+    [
+        ("{t},{a},{b},{c}", "Pump restarted"),
+        ("{t},{a},{b},{c}", "Gain=,30"),
+        ("{t},{a},{b},{c}", "2024-05-13 05:30:00,Filter changed"),
+        ("{i},{a},{b},{c}", "Remark=,door open"),
+        ("{i} {a} {b} {c}", "restart 2"),
+    ],
+)
+def test_remarks_between_records_are_no_records(line, remark):
+    lines = body(line).splitlines()
+    header = line.replace("{", "").replace("}", "").replace("i", "n")
+    table = read("\n".join([header, *lines[:6], remark, *lines[6:30], remark, *lines[30:]]))
+    np.testing.assert_array_equal(table, VALUES)
+    assert "Rows that hold remarks, and are not analysed: 8, 33." in table.attrs["notes"]
+
+
+def test_remarks_right_below_the_header_do_not_hide_it():
+    assert list(read("t,u,v,w\n" + "Warming up\n" * 4 + body()).columns) == ["u", "v", "w"]
+
+
+def test_a_narrower_second_table_is_not_taken_for_a_remark():
+    with pytest.raises(InputError, match="mixes numbers and text"):
+        read("t,u,v,w\n" + body() + "when,depth\n" + body("{t},{a}")[:99] + "\n" + body())
+
+
 def test_a_few_words_that_recur_are_gaps():
     words = "".join(f"2024-06-01 00:00:00,{x},1,2\n" for x in ["ice", "dry"] * 2)
     assert read("t,u,v,w\n" + body() + words).count().tolist() == [40, 44, 44]
@@ -227,6 +259,9 @@ def test_hidden_sheets_merged_labels_and_far_cells_do_not_mislead(tmp_path):
     frame = pd.DataFrame(VALUES, index.set_names(["site", "run"]), ["u", "v", "w"])
     frame.to_excel(path := tmp_path / "a.xlsx")
     book = openpyxl.load_workbook(path)
+    book.active.unmerge_cells("A22:A41")
+    book.active.insert_cols(2)
+    book.active.merge_cells("A22:B41")
     book.active["XFD1048576"], book.active["Z500"] = "x", " "
     hidden = book.create_sheet("working")
     hidden.sheet_state = "hidden"

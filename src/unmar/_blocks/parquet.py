@@ -13,6 +13,8 @@ from unmar._errors import InputError
 from unmar._extras import optional
 from unmar._linalg.memory import restrain_arrow
 
+_NULL_KEY = "__HIVE_DEFAULT_PARTITION__"
+
 
 def parquet_parts(folder: Path) -> list[Path]:
     """A folder's files in the order of their numbers, if they are Parquet. Otherwise none."""
@@ -39,7 +41,7 @@ class ParquetTable:
         pyarrow = optional("pyarrow", "Reading Parquet", "parquet")
         self.name = name or str(content)
         content = content.resolve() if isinstance(content, Path) else content
-        self._parts: dict[Any, dict[str, str]] = {content: {}}
+        self._parts: dict[Any, dict[str, str | None]] = {content: {}}
         if isinstance(content, Path) and content.is_dir():
             if (content / "_delta_log").exists():
                 raise InputError(f"{self.name} is a Delta table, with old parts: export it first.")
@@ -120,6 +122,6 @@ class ParquetTable:
         return pyarrow.chunked_array(pieces, self.schema.field(name).type)
 
 
-def _keys(path: Path) -> dict[str, str]:
+def _keys(path: Path) -> dict[str, str | None]:
     pairs = (unquote(folder).partition("=") for folder in path.parent.parts)
-    return {key: value for key, sign, value in pairs if sign}
+    return {key: None if value == _NULL_KEY else value for key, sign, value in pairs if sign}

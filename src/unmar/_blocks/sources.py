@@ -222,7 +222,7 @@ class InSlices(Chunked):
 
     def store(self, put: Put) -> None:
         """Pieces are made of whole chunks, so that each chunk is unpacked once."""
-        chunks = _chunks(self.array)
+        chunks = chunk_shape(self.array)
         (height, down), (width, across) = (
             (self.array.shape[axes[0]], chunks[axes[0]]) if axes else (1, 1) for axes in self.axes
         )
@@ -236,12 +236,12 @@ class InSlices(Chunked):
                 put(slice(top * tall, bottom * tall), slice(left * wide, right * wide), part)
 
 
-def _chunks(array: Any) -> tuple[int, ...]:
+def chunk_shape(array: Any) -> tuple[int, ...]:
     """The shape of the pieces that an array is stored in: by default, its rows."""
     stored = getattr(array, "encoding", {})  # xarray's, which a transpose does not update
     if by_name := stored.get("preferred_chunks"):
         return tuple(by_name.get(dim, 1) for dim in array.dims)
-    if getattr(array, "format", None) == "csc":
+    if getattr(array, "by_column", False):
         return (array.shape[0], 1)
     return getattr(array, "chunks", None) or (1, *array.shape[1:])
 

@@ -17,6 +17,7 @@ from unmar._blocks.files import open_matrix
 from unmar._checks import check_matrix, float_type
 from unmar._errors import InputError
 from unmar._inputs import arrays, containers, frames, scientific
+from unmar._inputs.choice import warn_of_choice
 from unmar._labels import Labelled, Labels
 from unmar._linalg.arrays import is_a, library, to_numpy, type_name
 from unmar._linalg.memory import free_bytes, in_words
@@ -29,6 +30,7 @@ def _from_path(X: str | os.PathLike[str]) -> tuple[Any, Labels]:
             raise InputError(
                 f"{path.name} holds a table of columns: load it with unmar.read_table."
             )
+        warn_of_choice(cube.passed_over)
         return cube.source(axes := cube.axes()), Labels(columns=cube.column_names(axes))
     source = open_matrix(path, allow_complex=True)
     return source, Labels(columns=getattr(source, "columns", None))

@@ -32,15 +32,17 @@ class Cube:
     """Whether the file's maker counts the axes from the other end."""
     row_labels: dict[str, Any] = field(default_factory=dict)
     """The labels of a mapping of columns, or more about each row of a matrix."""
+    passed_over: str = ""
+    """A clause on the file's other arrays, if this one was not asked for."""
 
     @classmethod
-    def of_matlab(cls, array: Any, description: str, reverse: bool = False) -> "Cube":
+    def of_matlab(cls, array: Any, name: str, passed_over: str, reverse: bool = False) -> "Cube":
         """MATLAB keeps time last, and a single series as one row."""
         shape = array.shape[:: -1 if reverse else 1]
         last = len(shape) > 2 or shape[0] == 1
-        return cls(
-            array, description, row_axis=len(shape) - 1 if last != reverse else 0, reverse=reverse
-        )
+        rows = len(shape) - 1 if last != reverse else 0
+        description = f'MAT file, variable "{name}"'
+        return cls(array, description, row_axis=rows, reverse=reverse, passed_over=passed_over)
 
     def axes(self, feature_axis: int | str | None = None) -> Axes:
         order = list(range(len(self.array.shape)))[:: -1 if self.reverse else 1]
@@ -80,15 +82,18 @@ class Cube:
 class StoredSparse:
     """Compressed sparse columns or rows that stay in their file. A slice reads only its own."""
 
-    def __init__(self, data: Any, indices: Any, starts: Any, shape: Any, form: str = "") -> None:
-        self._data, self._indices, self._starts = data, indices, starts[:].astype(np.int64)
-        self.shape, self.dtype = (int(shape[0]), int(shape[1])), data.dtype
-        self.format = form or ("csc" if len(self._starts) == self.shape[1] + 1 else "csr")
+    def __init__(self, *parts: Any, shape: Any, by_column: bool) -> None:
+        """The `parts` are SciPy's data, indices and indptr."""
+        self._data, self._indices, starts = parts
+        self._starts = starts[:].astype(np.int64)
+        self.shape = (int(shape[0]), int(shape[1]))
+        self.dtype = self._data.dtype
+        self.by_column = by_column
 
     def __getitem__(self, key: tuple[slice, slice]) -> Any:
         import scipy.sparse
 
-        turn = -1 if self.format == "csc" else 1
+        turn = -1 if self.by_column else 1
         (outer, inner), (count, length) = key[::turn], self.shape[::turn]
         first, stop, _ = outer.indices(count)
         starts = self._starts[first : stop + 1]
@@ -106,21 +111,21 @@ def is_sparse(X: Any) -> bool:
     return is_a(X, "scipy.sparse.sparray") or is_a(X, "scipy.sparse.spmatrix")
 
 
-def cube_of_xarray(X: Any, description: str) -> Cube:
-    """Time, where there is one, runs along the rows."""
+def cube_of_xarray(X: Any, values: Any, description: str) -> Cube:
+    """The `values` under the labels of X. Time, where there is one, runs along the rows."""
     names = {axis: X[dim].values for axis, dim in enumerate(X.dims) if dim in X.indexes}
-    times = (x for x, dim in enumerate(X.dims) if dim == "time" or X[dim].dtype.kind == "M")
-    return Cube(X.variable, description, tuple(map(str, X.dims)), names, next(times, 0))
+    timed = (dim == "time" or "since" in X[dim].encoding.get("units", "") for dim in X.dims)
+    rows = next((axis for axis, is_time in enumerate(timed) if is_time), 0)
+    return Cube(values, description, tuple(map(str, X.dims)), names, rows)
 
 
-def cube_of_anndata(data: Any, layer: str | None, description: str, values: Any = None) -> Cube:
-    if values is None:
-        values = data.X if layer is None else data.layers[layer]
+def cube_of_anndata(data: Any, values: Any, description: str) -> Cube:
+    """One of the matrices of `data`, under its names."""
     if values is None:
         raise InputError("This AnnData has no X: put one of its layers there.")
     if hasattr(values, "group"):  # its own slicing fails under some releases of SciPy
-        parts = [values.group[part] for part in ("data", "indices", "indptr")]
-        values = StoredSparse(parts[0], parts[1], parts[2], values.shape, values.format)
+        parts = (values.group[part] for part in ("data", "indices", "indptr"))
+        values = StoredSparse(*parts, shape=values.shape, by_column=values.format == "csc")
     names = {0: data.obs_names, 1: data.var_names}
     dims = data.obs_names.name or "obs", data.var_names.name or "var"
     return Cube(values, description, dims, names, row_labels=dict(data.obs.items()))

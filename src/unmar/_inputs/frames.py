@@ -1,6 +1,7 @@
 """Adapters for data frames. Results go back as frames of the same library, with the same names."""
 
 import sys
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,16 @@ def from_pandas(X: Any) -> tuple[np.ndarray, Labels]:
         X.columns[place]
         for place, dtype in enumerate(X.dtypes)
         if dtype.kind not in "biufc"
+        and dtype.type is not Decimal
         and not (dtype == np.object_ and infer(X.iloc[:, place].dropna()) in _NUMBERS)
     ]
     _refuse(text, 'move them to the index, or keep the numbers with X.select_dtypes("number")')
     single = all(str(dtype).lower() == "float32" for dtype in X.dtypes)
-    plain = X.mask(X.isna(), np.nan) if any(dtype.kind == "O" for dtype in X.dtypes) else X
+    plain = (
+        X.astype(object).mask(X.isna(), np.nan)
+        if any(dtype.kind == "O" for dtype in X.dtypes)
+        else X
+    )
     kind = "complex" if any(dtype.kind == "c" for dtype in X.dtypes) else "float64"
     values = plain.to_numpy(dtype="float32" if single else kind, na_value=np.nan)
     return from_numpy(values)[0], Labels("pandas", X.index, X.columns)

@@ -10,6 +10,7 @@ from unmar._blocks.sources import InSlices, InSparse, Source
 from unmar._checks import check_matrix
 from unmar._errors import InputError
 from unmar._inputs import arrays
+from unmar._inputs.conventions import unpacked
 from unmar._inputs.cubes import cube_of_anndata, is_sparse
 from unmar._labels import Labels, component_names
 from unmar._linalg.arrays import library
@@ -73,7 +74,7 @@ def from_dataset(X: Any) -> tuple[Any, Labels]:
 
 def from_anndata(X: Any) -> tuple[Any, Labels]:
     """Observations by variables. Results go back as frames, as from `X.to_df()`."""
-    values = cube_of_anndata(X, None, "").array
+    values = cube_of_anndata(X, X.X, "").array
     return _matrix(values), Labels("pandas", X.obs_names, X.var_names)
 
 
@@ -86,7 +87,7 @@ def from_sparse(X: Any) -> tuple[Source, Labels]:
 def from_stored(X: Any) -> tuple[Source, Labels]:
     """An array in a file, of which a slice reads only that part."""
     check_matrix(X.shape, X.dtype)
-    return InSlices(X, (0,), (1,)), Labels()
+    return InSlices(unpacked(X), (0,), (1,)), Labels()
 
 
 def _matrix(values: Any) -> Any:

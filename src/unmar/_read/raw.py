@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unmar._labels import listing
+from unmar._read.sniff.layout import Layout
+
 _CELLS_AT_ONCE = 2**18
 """As Python objects, these take some 10 MB."""
 
@@ -46,8 +49,8 @@ class Raw:
     """Gives the rows again with each cell's own text, for writing them back."""
     first_line: int = 1
     """The line or row of the file that the body's index counts from."""
-    headings: list[list[str]] | None = None
-    """The rows of the header, in a format that may have blank rows and comments in its body."""
+    layout: Layout | None = None
+    """That of a format which may have blank rows, comments and remarks in its body."""
     decimal: str | None = None
     points_may_group: bool = False
     array_type: np.dtype | None = None
@@ -57,6 +60,16 @@ class Raw:
     aside: list[int] = field(default_factory=list)
     """Those that it marks as neither labels nor measurements."""
     warnings: list[str] = field(default_factory=list)
+    passed_over: str = ""
+    """A clause on the file's other sheets or arrays, if this one was not asked for."""
+    notes: list[str] = field(default_factory=list)
+
+    def drop_remarks(self, lines: Any) -> None:
+        """Keep these lines of the body out of the analysis. They are still written back."""
+        if len(lines):
+            self.body = self.body.drop(index=lines)
+            shown = listing([str(line + self.first_line) for line in lines])
+            self.notes.append(f"Rows that hold remarks, and are not analysed: {shown}.")
 
     @classmethod
     def of_frame(

@@ -39,7 +39,6 @@ _PACKERS: dict[bytes, Any] = {
 _BROKEN = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, RuntimeError)
 _KINDS: dict[bytes, Any] = {
     b"\xd0\xcf\x11\xe0": "workbook",
-    **dict.fromkeys(containers.SIGNATURES, "container"),
     b"MATLAB ": "mat",
     **SIGNATURES,
 }
@@ -60,7 +59,6 @@ _UNREAD = {
     rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive",
     rb"\x89PNG|\xff\xd8\xff|II\*\0|MM\0\*": "an image",
     rb"(?i)\s*<(\?xml|!doctype|html|table)": "XML or HTML",
-    rb'\s*(\[\s*[\[{]|\{\s*")': "JSON",
 }
 """Formats that people try, so that the refusal can say what the file is."""
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
@@ -127,6 +125,8 @@ def _recognise(name: str, content: Path | bytes, packed: bool = False) -> Source
             raise InputError(f"{name} cannot be unpacked ({error}): get a whole copy.") from None
     if not start:
         raise InputError(f"{name} is empty.")
+    if containers.is_container(content):
+        return Source(name, "container", content)
     kind: Kind = next((kind for magic, kind in _KINDS.items() if start.startswith(magic)), "text")
     return Source(name, kind, content)
 

@@ -61,6 +61,8 @@ class Table:
     descriptions: pd.DataFrame | None = None
     """After transposing: what the other label columns said of each column."""
     date_doubt: str | None = None
+    passed_over: str = ""
+    """A clause on the file's other sheets or arrays, if this one was not asked for."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unmar._read.sniff.cells import SUFFIXED, Cell, classify
+from unmar._read.sniff.cells import Cell, classify, is_number
 
 _WORD = re.compile(r"\S+")
 _COMMENT_MARKS = "#%!*@~"
@@ -45,8 +45,8 @@ class Ruler:
         for word in _WORD.finditer(line):
             place = bisect_right(self.ends, word.start())
             touched = bisect_left(self.starts, word.end()) - place
-            remark = place == len(self.starts) and (cells[-1] or not _is_number(word[0]))
-            if not remark and (touched != 1 or _is_number(cells[place])):
+            remark = place == len(self.starts) and (cells[-1] or not is_number(word[0]))
+            if not remark and (touched != 1 or is_number(cells[place])):
                 return None
             cells[place] = f"{cells[place]} {word[0]}".strip()
         return cells
@@ -58,15 +58,11 @@ class Ruler:
         return bool(words) and flush and words[0].start() < self.ends[0]
 
 
-def _is_number(word: str) -> bool:
-    return classify(word) is Cell.NUMBER or bool(SUFFIXED.fullmatch(word))
-
-
 def find_ruler(lines: Sequence[str]) -> Ruler | None:
     """The columns of some lines of data: the stretches between the places that all leave blank."""
     step = max(len(lines) // _LINES_SAMPLED, 1)
     words = [list(_WORD.finditer(line)) for line in lines[::step] if line[:1] != "#"]
-    numbers = [[_is_number(word[0]) for word in line] for line in words]
+    numbers = [[is_number(word[0]) for word in line] for line in words]
     # Titles and repeated headers have no say, and a remark ends before the last number.
     records = [
         line[: len(found) - found[::-1].index(True)]
@@ -91,8 +87,8 @@ def with_aligned_names(rows: Sequence[list[str]], lines: Sequence[str]) -> list[
     later = len(rows) // 2
     width = Counter(map(len, rows[later:])).most_common(1)[0][0]
     comments = [line[:1] in _COMMENT_MARKS for line in lines]
-    usual = max(sum(map(_is_number, rows[later])), 1)
-    records = (len(row) == width and 2 * sum(map(_is_number, row)) > usual for row in rows)
+    usual = max(sum(map(is_number, rows[later])), 1)
+    records = (len(row) == width and 2 * sum(map(is_number, row)) > usual for row in rows)
     first = next((x for x, found in enumerate(records) if found and not comments[x]), 0)
     result = [[] if x < first and comments[x] else row for x, row in enumerate(rows)]
     above = [x for x in range(first) if any(map(str.isalnum, lines[x]))][-_HEADER_LINES:]
@@ -130,7 +126,7 @@ def with_tabs(text: str, first: int, last: int) -> str | None:
     if ruler is None:
         return None
     rows, width = [ruler.cells(line) for line in lines], len(ruler.starts)
-    full = [x for x in range(first, last) if 2 * sum(map(_is_number, rows[x] or ())) >= width]
+    full = [x for x in range(first, last) if 2 * sum(map(is_number, rows[x] or ())) >= width]
     if not full:
         return None
     for place, line in enumerate(lines):

@@ -1,7 +1,9 @@
 """Files that hold arrays: NPY, NPZ, MAT and the scientific containers."""
 
 import math
-import re
+import struct
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +13,15 @@ import pandas as pd
 from unmar._blocks import sources
 from unmar._checks import float_type
 from unmar._errors import InputError
-from unmar._inputs.containers import choose, damage_explained, open_container
+from unmar._inputs.choice import choose, warn_of_choice
+from unmar._inputs.containers import MATLAB_NUMBERS, damage_explained, open_container
 from unmar._inputs.cubes import Axes, Cube, is_sparse
 from unmar._read.raw import Raw, Reading
 from unmar._read.source import COPIES, Source, check_fits, check_swelling
+
+_MAT_HEADER = 128
+_MAT_COMPRESSED = 15
+"""The type of an element that holds another, packed with zlib."""
 
 
 def open_array(source: Source, wanted: str | int | None) -> Cube:
@@ -42,26 +49,68 @@ def _npz(file: Any, source: Source, wanted: str | int | None) -> Cube:
         if matrix.format in ("csr", "csc"):
             matrix.check_format(full_check=True)
         return Cube(matrix, "NPZ file, sparse matrix")
-    name = choose(sizes, wanted, source.name, "array")
+    name, note = choose(sizes, wanted, source.name, "array")
     check_fits(source.name, sizes[name])
-    return Cube(archive[name], f'NPZ file, array "{name}"')
+    return Cube(archive[name], f'NPZ file, array "{name}"', passed_over=note)
 
 
 def _mat(file: Any, source: Source, wanted: str | int | None) -> Cube:
     import scipy.io
 
-    numeric = re.compile("double|single|logical|sparse|u?int.*")
-    listed = {
-        x: (shape, kind) for x, shape, kind in scipy.io.whosmat(file) if numeric.fullmatch(kind)
+    listed = {name: (math.prod(shape), kind) for name, shape, kind in scipy.io.whosmat(file)}
+    sizes = {
+        name: size if kind.startswith((*MATLAB_NUMBERS, "sparse")) else 1
+        for name, (size, kind) in listed.items()
+        if kind not in ("char", "struct", "cell") and not name.startswith("__")
     }
-    sizes = {name: math.prod(shape) for name, (shape, _) in listed.items()}
-    name = choose(sizes, wanted, source.name, "variable")
+    inner = {}
+    if holders := [name for name, (_, kind) in listed.items() if kind in ("struct", "cell")]:
+        _check_size(source, _unpacked_size(file), 1)
+        loaded = scipy.io.loadmat(file, variable_names=holders, spmatrix=False)
+        inner = {path: x for name in holders for path, x in _matrices(name, loaded[name])}
+    sizes |= {path: math.prod(matrix.shape) for path, matrix in inner.items()}
+    name, note = choose(sizes, wanted, source.name, "variable")
+    if name in inner:
+        return Cube.of_matlab(inner[name], name, note)
     if listed[name][1] != "sparse":
-        check_swelling(source.name, sizes[name], source.size)
-        check_fits(source.name, 8 * sizes[name])
+        _check_size(source, sizes[name], 8)
+    return Cube.of_matlab(
+        scipy.io.loadmat(file, variable_names=[name], spmatrix=False)[name], name, note
+    )
+
+
+def _check_size(source: Source, count: int, bytes_each: int) -> None:
+    check_swelling(source.name, count, source.size)
+    check_fits(source.name, bytes_each * count)
+
+
+def _unpacked_size(file: Any) -> int:
+    """The bytes of all variables of a MAT 5 file. Each starts with its type and its length."""
     file.seek(0)
-    array = scipy.io.loadmat(file, variable_names=[name])[name]
-    return Cube.of_matlab(array, f'MAT file, variable "{name}"')
+    tag = "<II" if file.read(_MAT_HEADER).endswith(b"IM") else ">II"
+    total = 0
+    while start := file.read(8):
+        kind, length = struct.unpack(tag, start)
+        end = file.tell() + length
+        if kind == _MAT_COMPRESSED:
+            length = struct.unpack(tag, zlib.decompressobj().decompress(file.read(2**10), 8))[1]
+        total += length
+        file.seek(end)
+    return total
+
+
+def _matrices(path: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """The numeric arrays in a struct or a cell array, under paths such as "trial/2/X"."""
+    if not hasattr(value, "dtype"):  # a struct without fields
+        return
+    if value.dtype.kind in "biufc":
+        yield path, value
+    elif value.dtype.kind in "OV":
+        for number, item in enumerate(value.ravel("F"), 1):
+            place = path if value.size == 1 else f"{path}/{number}"
+            fields = {f"{place}/{x}": item[x] for x in value.dtype.names or ()} or {place: item}
+            for inner_path, inner in fields.items():
+                yield from _matrices(inner_path, inner)
 
 
 def load_array(source: Source, wanted: str | int | None) -> tuple[np.ndarray, str]:
@@ -71,8 +120,9 @@ def load_array(source: Source, wanted: str | int | None) -> tuple[np.ndarray, st
         raise InputError(f"{source.name} holds a table, and no stack of images.")
     if not isinstance(cube.array, np.ndarray):
         check_fits(source.name, math.prod(cube.array.shape) * cube.array.dtype.itemsize)
+    warn_of_choice(cube.passed_over)
     rows, columns = cube.axes()
-    array = np.asarray(cube.array)
+    array = np.asarray(cube.array[...])
     return array.transpose(rows + columns) if array.ndim else array, cube.description
 
 
@@ -99,30 +149,42 @@ def read_array(source: Source, reading: Reading) -> Raw:
         array_type=matrix.dtype,
         index=list(range(labels.shape[1])),
         aside=list(range(labels.shape[1], front)),
+        passed_over=cube.passed_over,
     )
 
 
 def _read_columns(cube: Cube, name: str) -> Raw:
     columns = cube.array
     if not isinstance(columns, dict):
-        columns = {field: columns[field].ravel() for field in columns.dtype.names}
+        if math.prod(columns.shape) > max(columns.shape) or "imag" in columns.dtype.names:
+            raise _not_real(name, columns)
+        check_fits(name, COPIES * math.prod(columns.shape) * columns.dtype.itemsize)
+        records = columns[...].ravel()
+        columns = {field: records[field] for field in records.dtype.names}
     check_fits(name, COPIES * 8 * sum(math.prod(line.shape) for line in columns.values()))
     lines = {key: np.asarray(line[:]) for key, line in {**cube.row_labels, **columns}.items()}
     for key, line in lines.items():
         native = line.astype(line.dtype.newbyteorder("="))
         lines[key] = np.char.decode(line, errors="replace") if line.dtype.kind == "S" else native
+        if getattr(columns.get(key), "is_whole", False):  # floats only so as to hold gaps
+            lines[key] = pd.array(native, "Int64")
     index = list(range(len(cube.row_labels)))
-    return Raw.of_frame(pd.DataFrame(lines), list(lines), cube.description, index=index)
+    frame, note = pd.DataFrame(lines), cube.passed_over
+    return Raw.of_frame(frame, list(lines), cube.description, index=index, passed_over=note)
+
+
+def _not_real(name: str, array: Any) -> InputError:
+    return InputError(
+        f"{name} holds an array of {array.dtype} with shape {array.shape}: save a table of real "
+        "numbers."
+    )
 
 
 def as_matrix(cube: Cube, name: str, reading: Reading) -> tuple[Axes, sources.Source]:
     """Which axes are rows and which are columns, and the matrix that they make."""
     array = cube.array
     if array.dtype.kind not in "biuf" or 0 in array.shape or not array.shape:
-        raise InputError(
-            f"{name} holds an array of {array.dtype} with shape {array.shape}: save a table of "
-            "real numbers."
-        )
+        raise _not_real(name, array)
     return (axes := cube.axes(reading.feature_axis)), cube.source(axes)
 
 

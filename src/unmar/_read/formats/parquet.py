@@ -7,6 +7,7 @@ import pandas as pd
 
 from unmar._blocks.parquet import ParquetTable
 from unmar._errors import InputError
+from unmar._extras import optional
 from unmar._inputs.containers import damage_explained
 from unmar._read.raw import Raw, Reading
 from unmar._read.source import COPIES, Source, check_fits
@@ -17,10 +18,16 @@ _SAMPLED_COLUMNS = 16
 """Each column that is being read holds buffers of about a megabyte."""
 
 
+def open_parquet(source: Source) -> ParquetTable:
+    # Periods are read as plain numbers until pandas has taught Arrow its types, which this does.
+    optional("pyarrow", "Reading Parquet", "parquet").array(pd.array([], "period[D]"))
+    content = source.open() if isinstance(source.content, bytes) else source.content
+    return ParquetTable(content, source.name)
+
+
 def read_parquet(source: Source, reading: Reading) -> Raw:
     with damage_explained(source.name):
-        content = source.open() if isinstance(source.content, bytes) else source.content
-        stored = ParquetTable(content, source.name)
+        stored = open_parquet(source)
         check_fits(source.name, COPIES * 8 * stored.height * len(stored.schema))
         return _raw(stored, {x: as_series(stored.column(x)) for x in stored.schema.names}, reading)
 

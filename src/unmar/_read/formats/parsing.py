@@ -74,6 +74,8 @@ def _parse(body: Path | bytes, dialect: Dialect, skip: int) -> pd.DataFrame:
             skipinitialspace=dialect.padded,
             **typing,
         )
+    if not numbers:
+        return frame
     kinds = [dtype.kind for dtype in frame.dtypes]
     failed = {place for place in numbers if kinds[place] not in "iuf"}
     if not failed:

@@ -21,10 +21,14 @@ from unmar._read.sniff.cells import GAPS, SUFFIXED, Cell, choose_decimal, classi
 from unmar._read.sniff.footer import count_filled, find_end, left_out_warnings
 from unmar._read.sniff.keys import names_codes
 from unmar._read.sniff.layout import Layout, find_layout
+from unmar._read.sniff.spellings import match_date
 from unmar._read.source import Source, Text, utf8_bytes
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", "|": "pipe", " ": "space"}
 _DECLARED = re.compile(rb'"?sep=(.)"?[,;]*\r?\n', re.IGNORECASE)
+_JSON = re.compile(rb'(\s|#.*|//.*)*+(\[\s*[\[{]|\{\s*["}])')
+_JOINED = re.compile(r"[;|\t]|\d,\d")
+"""A sign that a cell is several, as a wrong separator leaves them."""
 _HEAD_LINES = 300
 """The layout is judged from the last two thirds of these, so a preamble may fill 100 lines."""
 _HEAD_BYTES = 200_000
@@ -49,6 +53,10 @@ def _uneven(line: int, length: int, usual: int) -> _Uneven:
 def read_text(source: Source, reading: Reading) -> Raw:
     """Read CSV, TSV or columns of text."""
     data, encoding = utf8_bytes(source, reading.encoding)
+    if _JSON.match(data[:1000]):
+        from unmar._read.formats.json_lines import read_json
+
+        return read_json(data[:].decode(), source.name, encoding, reading)
     head = _head(data, reading.header)
     declared = _DECLARED.match(data[:1000])
     given = reading.separator or (declared and declared[1].decode())
@@ -106,7 +114,7 @@ def read_text(source: Source, reading: Reading) -> Raw:
         f"{encoding} text, {kind}, {layout.describe(count_filled(tail_rows[end:]), 'line')}",
         partial(_written, source, reading.encoding, slice(start, last), separator),
         lines_above + 1,
-        layout.headings,
+        layout,
         decimal,
         separator == ";",
         warnings=doubts + left_out_warnings(rows[: layout.start], tail_rows[end:], layout),
@@ -259,7 +267,7 @@ def _split(lines: Iterable[bytes], separator: str) -> Iterator[tuple[list[str], 
 
 
 def _sniff_separator(head: list[bytes]) -> str:
-    """The separator under which most digits land in numbers, in rows of one length."""
+    """The separator under which most digits land in numbers and dates, in rows of one length."""
     plain = [line for line in head if line[:1] not in b"#!%"] or head
     later = plain[len(plain) // 3 :]
     sample = later[:: max(len(later) // 60, 1)]
@@ -270,7 +278,7 @@ def _sniff_separator(head: list[bytes]) -> str:
         for line in sample:
             whole = line.count(b'"') % 2 == 0  # and not the start or end of a quoted line break
             row = next(_split([line if whole else line.replace(b'"', b"")], separator))[0]
-            numbers = filter(_is_number, row[:: max(len(row) // 100, 1)])
+            numbers = filter(_is_value, row[:: max(len(row) // 100, 1)])
             count = sum(sum(map(str.isdigit, cell)) for cell in numbers)
             digits[len(row)] += count * max(len(row) // 100, 1)
             lengths[len(row)] += 1
@@ -292,9 +300,14 @@ def _sniff_separator(head: list[bytes]) -> str:
     return best
 
 
-def _is_number(cell: str) -> bool:
-    unit = SUFFIXED.fullmatch(cell.strip())
-    return classify(cell) is Cell.NUMBER or bool(unit and unit[2][0] == " ")
+def _is_value(cell: str) -> bool:
+    """Whether a cell is a number or a whole date. A bare hour after it may be another column."""
+    kind, text = classify(cell), cell.strip()
+    if kind is Cell.DATE and not _JOINED.search(text) and (date := match_date(text)):
+        parts = date.groupdict()
+        return bool(parts.get("minute") or not parts.get("hour"))
+    unit = kind is Cell.TEXT and SUFFIXED.fullmatch(text)
+    return kind is Cell.NUMBER or bool(unit and unit[2][0] == " ")
 
 
 def _short_rows(
@@ -304,8 +317,13 @@ def _short_rows(
     last = parsed.iloc[:, -1]
     if not (last.isna() | last.isin(["", " "])).any():
         return []
+    width = len(layout.kinds)
+    plain = separator != " " and b'"' not in body
+    if plain and body.count(separator.encode()) == len(parsed) * (width - 1):
+        return []
     split = _split(io.BytesIO(body), separator)
     rows = ((row, line) for row, line in split if len(row) > 1 and not row[0].startswith("#"))
+    rows = (x for x in rows if len(x[0]) >= width or not layout.is_remark(x[0], frozenset()))
     lengths = [
         (len(row), line + lines_above, bool(row[-1].strip())) for row, line in islice(rows, 10**6)
     ]

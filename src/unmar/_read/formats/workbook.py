@@ -1,5 +1,6 @@
 """One sheet of an xlsx, xls or ods file."""
 
+import inspect
 import io
 import re
 import zipfile
@@ -12,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from unmar._errors import InputError
-from unmar._inputs.containers import choose, damage_explained
+from unmar._inputs.choice import choose
+from unmar._inputs.containers import damage_explained
 from unmar._labels import listing
 from unmar._linalg.memory import free_bytes
 from unmar._read.raw import Raw, Reading
@@ -34,26 +36,32 @@ _EMPTY_GRID = 10**7
 """A grid of this many cells is worth a look at what it holds before it is made."""
 
 
-def read_workbook(source: Source, reading: Reading) -> Raw:
-    """Read the sheet that is named, or the visible one with the numbers."""
+def open_sheets(
+    source: Source, wanted: str | int | None = None
+) -> tuple[dict[str, Grid], list[str], list[str]]:
+    """The sheet that is `wanted` or all visible ones, the others' names, and the stray cells."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with damage_explained(source.name), source.open() as file:
+        is_ods = zipfile.is_zipfile(file) and "content.xml" in zipfile.ZipFile(file).namelist()
         trimmed, strays = _without_strays(file, source.name)
         book = CalamineWorkbook.from_filelike(trimmed)
-        if reading.sheet is not None:
-            names = [
-                choose(dict.fromkeys(book.sheet_names, 0), reading.sheet, source.name, "sheet")
-            ]
-        else:
-            sheets = [x for x in book.sheets_metadata if x.typ == SheetTypeEnum.WorkSheet]
-            names = [x.name for x in sheets if x.visible == SheetVisibleEnum.Visible]
-        grids = {name: _cells(book.get_sheet_by_name(name)) for name in names}
+        sheets = [x for x in book.sheets_metadata if x.typ == SheetTypeEnum.WorkSheet]
+        names = [x.name for x in sheets if x.visible == SheetVisibleEnum.Visible]
+        if wanted is not None:
+            names = [choose(dict.fromkeys(book.sheet_names, 0), wanted, source.name, "sheet")[0]]
+        grids = {name: _cells(book, name, knows_merges=not is_ods) for name in names}
+    return grids, [name for name in book.sheet_names if name not in grids], strays
+
+
+def read_workbook(source: Source, reading: Reading) -> Raw:
+    """Read the sheet that is named, or the visible one with the numbers."""
+    grids, others, strays = open_sheets(source, reading.sheet)
     sizes = {name: _count_numbers(grid) for name, grid in grids.items()}
-    if reading.sheet is None and not any(sizes.values()) and len(names) < len(book.sheet_names):
-        hidden = listing([f'"{name}"' for name in book.sheet_names if name not in names])
+    if reading.sheet is None and others and not any(sizes.values()):
+        hidden = listing([f'"{name}"' for name in others])
         raise InputError(f"No visible sheet of {source.name} has numbers: try `sheet` {hidden}.")
-    name = names[0] if reading.sheet is not None else choose(sizes, None, source.name, "sheet")
+    name, note = choose(sizes, None if reading.sheet is None else min(grids), source.name, "sheet")
     grid = grids[name]
     head = grid[: int(reading.header or 0) + _HEAD_ROWS]
     layout = find_layout(head, reading.header, frozenset(reading.missing))
@@ -68,9 +76,10 @@ def read_workbook(source: Source, reading: Reading) -> Raw:
         f'workbook, sheet "{name}", {layout.describe(count_filled(rows[end:]), "row")}',
         partial(_written, rows[:kept]),
         layout.start + 1,
-        layout.headings,
+        layout,
         reading.decimal,
         warnings=warnings,
+        passed_over=note,
     )
 
 
@@ -90,13 +99,17 @@ def _count_numbers(grid: Grid) -> float:
     return numbers * len(grid) / max(len(sample), 1)
 
 
-def _cells(sheet: Any) -> Grid:
+def _cells(book: Any, name: str, knows_merges: bool) -> Grid:
     """The sheet without its blank margins. A cell that is merged downwards fills its rows."""
-    grid = sheet.to_python(skip_empty_area=False)
+    # From 0.12, calamine must be asked for the merged cells. Earlier it has no such option.
+    asks = "load_merged_cells" in inspect.signature(book.get_sheet_by_name).parameters
+    sheet = book.get_sheet_by_name(name, **{"load_merged_cells": knows_merges} if asks else {})
+    grid: Grid = sheet.to_python(skip_empty_area=False)
     while grid and _is_blank(grid[-1]):
         grid.pop()
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-        if left == right and top < len(grid) and left < len(grid[top]):
+    for (top, left), (bottom, right) in (knows_merges and sheet.merged_cell_ranges) or ():
+        # A block that starts the sheet is a title, or the corner of a header.
+        if (top or left == right) and top < len(grid) and left < len(grid[top]):
             for row in grid[top + 1 : bottom + 1]:
                 row[left] = grid[top][left]
     width = len(grid[0]) if grid else 0

@@ -8,6 +8,12 @@ import numpy as np
 import pandas as pd
 
 from unmar._read.sniff.cells import plain_name
+from unmar._read.sniff.spellings import MONTH_WORDS
+
+Column = Callable[[int], np.ndarray]
+"""Gives the values of the column at a place."""
+Parts = dict[str, np.ndarray]
+"""The year, month and so on of each row, as floats."""
 
 YEARS = (1700, 2200)
 _EPOCH = np.datetime64(0, "us")
@@ -36,13 +42,9 @@ _PARTS = {
     "second": _Part("ss|sec|second", 0, 60, ("minute",)),
     "hhmm": _Part("hhmm|hr ?mn|hour ?minute|hour|time", 0, 2400, ("day", "yday", "date")),
 }
+_ORDERLY = 0.98
+"""Clocks go back once a year."""
 _RIVALS = {"yday": "month", "hhmm": "hour"}
-_MONTHS = "january february march april may june july august september october november december"
-_MONTH_WORDS = {f"q{quarter + 1}": 3 * quarter + 1 for quarter in range(4)} | {
-    word: number
-    for number, month in enumerate(_MONTHS.split(), 1)
-    for word in (month, month[:3], f"m{number:02}")
-}
 
 
 def is_whole(values: np.ndarray, low: float = -np.inf, high: float = np.inf) -> bool:
@@ -67,10 +69,13 @@ def as_times(name: str, values: np.ndarray, first: bool = False) -> pd.DatetimeI
     `first` says that nothing before this column orders the rows: then rising is enough.
     """
     seen = values[~np.isnan(values)]
-    dated = plain_name(name).endswith(("date", "datetime", "datum", "timestamp"))
-    if len(seen) and dated and SERIAL_DAYS[0] <= seen.min() <= seen.max() < SERIAL_DAYS[1]:
-        seconds = (86400 * (values - SERIAL_DAYS[0])).round()
-        return pd.DatetimeIndex(_EPOCH + seconds.astype("timedelta64[s]"))
+    if len(seen) and SERIAL_DAYS[0] <= seen.min() <= seen.max() < SERIAL_DAYS[1]:
+        seconds = 86400 * (values - SERIAL_DAYS[0])
+        # A "time" may count seconds. As days, its many decimals would come to whole seconds.
+        as_days = np.nanmax(np.abs(seconds - seconds.round())) < 0.01
+        timed = plain_name(name).endswith("time") and as_days and (seen != seen.round(3)).any()
+        if timed or plain_name(name).endswith(("date", "datetime", "datum", "timestamp")):
+            return pd.DatetimeIndex(_EPOCH + seconds.round().astype("timedelta64[s]"))
     if not len(seen) or not 10**5 <= seen.min() <= seen.max() < 10**19:
         return None
     named = bool(
@@ -115,14 +120,12 @@ def month_numbers(name: str, column: pd.Series) -> np.ndarray | None:
         return None
     quarters = plain_name(name) in ("quarter", "qtr")
     words = ["q" * (quarters and str(x).isdigit()) + str(x).lower() for x in distinct]
-    if not words or not all(word in _MONTH_WORDS for word in words):
+    if not words or not all(word in MONTH_WORDS for word in words):
         return None
-    return np.array([*map(_MONTH_WORDS.get, words), np.nan], float)[codes]
+    return np.array([*map(MONTH_WORDS.get, words), np.nan], float)[codes]
 
 
-def find_parts(
-    names: dict[int, str], column: Callable[[int], np.ndarray], date: int | None
-) -> dict[str, int]:
+def find_parts(names: dict[int, str], column: Column, date: int | None) -> dict[str, int]:
     """The places of the year, month, day and so on, by their names and ranges.
 
     With the place of a column of whole dates, only the time of day is looked for.
@@ -148,68 +151,76 @@ def find_parts(
     return found if date is not None or years or "day" in found else {}
 
 
-def unnamed_parts(places: list[int], column: Callable[[int], np.ndarray]) -> dict[str, int]:
-    """Without a header: rising years among the first columns, and the parts that order them."""
-
-    def rises(values: np.ndarray) -> bool:
-        return not (np.diff(values) < 0).any()
-
-    def has_months(place: int) -> bool:
-        """A typical year takes each month from another year."""
-        months = column(place + 1) if place + 1 in places else np.zeros(1)
-        return is_whole(months, 1, 12) and rises(months) and len(np.unique(months)) == 12
-
-    years = (place for place in places[:3] if is_whole(column(place), *YEARS))
-    if (year := next((x for x in years if rises(column(x)) or has_months(x)), None)) is None:
-        return {}
-    found, order = {"year": year}, column(year) * rises(column(year))
-    units, first = ["month", "day", "hour", "minute"], year + 1
-    if {year + 1, year + 2, year + 3} <= set(places) and is_whole(column(year + 1), 1, 366):
-        yday, month, day = (column(year + step) for step in (1, 2, 3))
-        dated = is_whole(month, 1, 12) and is_whole(day, 1, 31)
-        date = join_parts({"year": column(year), "month": month, "day": day}) if dated else None
-        if date is not None and (date.day_of_year == yday).all():
-            first += 1  # the day is given twice
-        elif not is_whole(yday, 1, 12):
-            units = ["yday", "hour", "minute"]
-    for place, unit in enumerate(units, first):
-        part = _PARTS[unit]
-        if place not in places or not is_whole(column(place), part.low, part.high):
-            break
-        if (np.diff(order) > 0).all() or not rises(order := 100 * order + column(place)):
-            break
-        found[unit] = place
-    return found
+def unnamed_parts(places: list[int], column: Column) -> dict[str, int]:
+    """Without a header: years among the first columns, and the parts that follow them."""
+    for year in (place for place in places[:3] if is_whole(column(place), *YEARS)):
+        after = [column(place) for place in range(year + 1, year + 4) if place in places]
+        # A typical year takes each month from another year.
+        typical = after and _rises(after[0]) and set(after[0]) == set(range(1, 13))
+        if not (typical or _rises(column(year))):
+            continue
+        if len(after) == 3 and is_whole(after[1], 1, 12) and is_whole(after[2], 1, 31):
+            date = join_parts({"year": column(year), "month": after[1], "day": after[2]})
+            if date is not None and (date.day_of_year == after[0]).all():  # the day comes twice
+                return carried_on(
+                    {"year": year, "month": year + 2, "day": year + 3}, places, column
+                )
+        return carried_on({"year": year}, places, column)
+    return {}
 
 
-def time_of_day(days: np.ndarray, values: np.ndarray) -> str | None:
-    """The unit, hour or hhmm, if these values go once through the clock on each of the `days`."""
-    if not is_whole(values, 0, 2400) or not (same := days[1:] == days[:-1]).any():
-        return None
-    if np.mean(np.diff(values)[same] > 0) < 0.98:  # clocks go back once a year
-        return None
-    if np.nanmax(values) >= 2000 and np.nanmin(values) <= 400 and np.nanmax(values % 100) < 60:
-        return "hhmm"
-    return "hour" if np.nanmax(values) in (23, 24) and np.nanmin(values) <= 1 else None
+def _rises(values: np.ndarray) -> bool:
+    return not (np.diff(values) < 0).any()
 
 
-def join_parts(
-    parts: dict[str, np.ndarray], date: pd.DatetimeIndex | None = None
-) -> pd.DatetimeIndex | None:
+def carried_on(
+    parts: dict[str, int], places: list[int], column: Column, sure: bool = True
+) -> dict[str, int]:
+    """With the next columns, while each fits a finer unit and orders the rows that are still tied.
+
+    Unless it is `sure` that such columns are times, they must go through the clock each day.
+    """
+    last = max(parts, key=parts.__getitem__)
+    place = parts[last] + 1
+    tied = np.all([np.diff(column(x)) == 0 for x in parts.values()], axis=0)
+    if place not in places or not tied.any():
+        return parts
+    values = column(place)
+    steps = np.diff(values)[tied]
+    for unit, part in _PARTS.items():
+        if last not in part.after or unit == "second" or not is_whole(values, part.low, part.high):
+            continue
+        daily = np.nanmin(values) <= part.high / 6 and np.nanmax(values) >= part.high * 5 / 6
+        clocked = unit in ("hour", "hhmm") and daily and np.mean(steps > 0) >= _ORDERLY
+        if clocked or (sure and unit != "hhmm" and np.mean(steps >= 0) >= _ORDERLY):
+            return carried_on(parts | {unit: place}, places, column, sure)
+    return parts
+
+
+def join_parts(parts: Parts, date: pd.DatetimeIndex | None = None) -> pd.DatetimeIndex | None:
     """Timestamps from their parts, or None if some do not exist, such as 30 February."""
     if date is None:
         year = parts["year"]
         year = year + np.where(year < 69, 2000, np.where(year < 100, 1900, 0))  # as POSIX does
-        months = 12 * (year - 1970) + parts.get("month", 1) - 1
-        known = ~np.isnan(months + parts.get("day", 1))
-        first = np.where(known, months, 0).astype(np.int64).astype("datetime64[M]")
-        days = first + np.where(known, parts.get("day", 1) - 1, 0).astype("timedelta64[D]")
-        if (days.astype("datetime64[M]") != first).any():
+        month, day = (parts.get(unit, np.ones(len(year))) for unit in ("month", "day"))
+        months = np.datetime64("1970-01") + (12 * (year - 1970) + month - 1).astype("m8[M]")
+        days = months + (day - 1).astype("timedelta64[D]")
+        overflows = (days.astype(months.dtype) != months) & ~np.isnat(days)
+        if (overflows | (month < 1) | (month > 12)).any():
             return None
-        date = pd.DatetimeIndex(days.astype("datetime64[us]")).where(known)
+        date = pd.DatetimeIndex(days.astype("datetime64[us]"))
+    if "week" in parts:  # the first ISO week is the one that holds 4 January
+        days = 7 * (parts["week"] - 1) + 3 - (date.day_of_week + 3) % 7
+        date += pd.to_timedelta(days, "D")
+    if np.any(parts.get("hhmm", 0) % 100 > 59):
+        return None
+    return (date + since_midnight(parts)).as_unit("us")
+
+
+def since_midnight(parts: Parts) -> np.ndarray:
+    """The time from the start of the day, or of the year if its `yday` is given."""
     hours, minutes = np.divmod(parts.get("hhmm", 0), 100)
     hours = 24 * (parts.get("yday", 1) - 1) + hours + parts.get("hour", 0)
-    seconds = 3600 * hours + 60 * (minutes + parts.get("minute", 0)) + parts.get("second", 0)
-    if np.any(minutes > 59):
-        return None
-    return date + (seconds + np.zeros(len(date))).astype("timedelta64[s]")
+    minutes = 60 * hours + minutes + parts.get("minute", 0)
+    seconds = 60 * minutes + parts.get("second", 0) + parts.get("fraction", 0)
+    return np.asarray(np.round(10**6 * seconds)).astype("timedelta64[us]")

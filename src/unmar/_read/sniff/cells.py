@@ -9,6 +9,9 @@ from functools import cache, lru_cache
 from typing import Any
 
 from unmar._errors import InputError
+from unmar._read.sniff.spellings import looks_timed
+
+Row = Sequence[Any]
 
 _GAP_WORDS = (
     *("", "-", "--", "---", "\u2013", "\u2014", "?", ".", "..", "...", "\u2026", ":"),
@@ -23,14 +26,6 @@ GAPS = frozenset(
 GROUP_MARKS = "'\u2019 \u00a0\u202f\u2009"
 ORNAMENTS = "$\u20ac\u00a3\u00a5\u20b9%"
 _PLAIN = re.compile(r"-?\d+(?:([.,])(?:\d\d?|\d{4,}))?", re.ASCII)
-_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
-_DATE = re.compile(
-    r"(\d{1,4}([-/.])\d{1,2}\2\d{1,4}(?!\d|\.\d)|(1[7-9]|2\d)\d\d[-/]\d\d$|\d{1,2}:\d\d"
-    r"|\d\d?:\d\d?:\d|(19|20)\d{6}[T: _]\d{4}"
-    rf"|\d{{4}}[- ]({_MONTHS})[a-z]*$"
-    rf"|(\w{{3,9}},? )?(\d{{1,2}}[-/ .]+)?({_MONTHS})[a-z]*[-/ .]+\d)",
-    re.IGNORECASE,
-)
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 UNIT = re.compile(
@@ -93,10 +88,15 @@ def classify(value: Any, missing: frozenset[str] = frozenset()) -> Cell:
             return Cell.NUMBER
         if text in GAPS or text in missing or not text.strip("*"):
             return Cell.GAP
-        return Cell.DATE if _DATE.match(text) else Cell.TEXT
+        return Cell.DATE if looks_timed(text) else Cell.TEXT
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return Cell.DATE
     return Cell.TEXT if isinstance(value, bool) else Cell.NUMBER
+
+
+def is_number(cell: Any) -> bool:
+    """Whether a cell is a number, with or without a flag or a unit."""
+    return classify(cell) is Cell.NUMBER or bool(SUFFIXED.fullmatch(as_text(cell)))
 
 
 def as_text(value: Any) -> str:

@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from unmar._read.sniff.cells import UNIT, Cell, as_text, classify
+from unmar._read.sniff.calendar import YEARS, is_whole
+from unmar._read.sniff.cells import UNIT, Cell, Row, as_text, classify
+from unmar._read.sniff.clocks import FEWEST_STEPS
 
-Row = Sequence[Any]
 Header = tuple[int | None, int, list[str]]
 """The row with the names, the first row of data, and the names."""
 
@@ -19,6 +20,8 @@ _NO_NAME = re.compile(rf"{UNIT.pattern}|\d+[a-z]|\W+")
 """Units, the widths and types of fields, and ruled lines."""
 _LONGEST_HEADER = 6
 """More rows than this are a list of fields that describe each series."""
+_COMPARED = 20, 200
+"""The rows, and the numbers in each, that a row of numbers is compared with."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,17 @@ class Grid:
     def over_numbers(self, cells: list[str]) -> list[str]:
         """The filled cells that stand in the numeric columns."""
         return [cell for cell, wanted in zip(cells, self.numeric, strict=False) if wanted and cell]
+
+    def values(self, row: int) -> np.ndarray:
+        """A row's first numbers. Those with thousands marks or units are NaN."""
+        places = np.flatnonzero(self.numeric & (self.kinds[row] == Cell.NUMBER))[: _COMPARED[1]]
+        texts = [str(self.rows[row][place]).replace(",", ".") for place in places.tolist()]
+        values = np.asarray(pd.to_numeric(texts, errors="coerce"), float)
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def is_worded(self, row: int) -> bool:
+        """Whether a row has a word over each column of numbers."""
+        return bool((self.kinds[row, self.numeric] == Cell.TEXT).all())
 
     def spans(self, row: int) -> bool:
         return np.count_nonzero(self.kinds[row, self.numeric]) > 0.5 * self.numeric.sum()
@@ -108,13 +122,11 @@ def find_header(grid: Grid, start: int) -> Header:
     block = _block_above(grid, start)
     last = len(grid.rows) - 1
     first = next((row for row in range(start, last) if grid.kinds[row].any()), last)
-    if not _is_first_record(grid, first, block) and _is_numeric_header(
-        grid.rows, grid.kinds, grid.numeric, first, has_rival=bool(block)
-    ):
+    if first < last and _names_in_numbers(grid, first, block):
         return first, _below_units(grid, first + 1), _names(grid, first, [first], first + 1)
     if not block and all(len(row) == len(grid.rows[first]) for row in grid.rows[:first]):
         # A list of fields, some of them blank, describes each series. The first names it.
-        block = [0] * (first > 2 and bool((grid.kinds[0, grid.numeric] == Cell.TEXT).all()))
+        block = [0] * (first > 2 and grid.is_worded(0))
     if not block:
         return None, start, []
     width = len(grid.rows[first])
@@ -161,7 +173,7 @@ def _numbers_columns(grid: Grid, row: int) -> bool:
 
 
 def _block_above(grid: Grid, start: int) -> list[int]:
-    """Consecutive rows that span the numbers. A short line or two may lie between."""
+    """Consecutive rows that span the numbers. Short lines may lie between."""
     above, between = start - 1, 0
     while above >= 0 and not grid.spans(above):
         between += any(char.isalnum() for cell in grid.texts(above) for char in cell)
@@ -171,8 +183,10 @@ def _block_above(grid: Grid, start: int) -> list[int]:
         block.insert(0, above)
         above -= 1
     if between and block:  # then it may well be a title, such as "Pixels, 2048"
-        named = any((grid.kinds[row, grid.numeric] == Cell.TEXT).all() for row in block)
-        return block if between <= 2 and named and _reach(grid.rows[block[-1]]) > 2 else []
+        named = any(map(grid.is_worded, block))
+        reach = _reach(grid.rows[block[-1]])
+        close = between <= 2 or reach == _reach(grid.rows[start])
+        return block if close and named and reach > 2 else []
     return block
 
 
@@ -224,79 +238,43 @@ def _repeats(grid: Grid, names: list[str]) -> int:
     return len(filled) - len(set(filled))
 
 
-def _is_first_record(grid: Grid, row: int, block: list[int]) -> bool:
-    """Whether a row below a header is data, though its readings may look like years.
+def _names_in_numbers(grid: Grid, row: int, block: list[int]) -> bool:
+    """Whether the first row with numbers holds names: years, wavelengths or plain counting.
 
-    It is if it has a date like the rows below, or if the header already names each column and the
-    numbers are no run of years.
+    It does if they follow a pattern that the rows below lack. Under a `block` of rows that could
+    be the header, only years do.
     """
+    values, kinds = grid.values(row), grid.kinds[row, grid.numeric]
+    below = range(row + 1, len(grid.rows))[: _COMPARED[0]]
+
+    def stands_out(pattern: Callable[[np.ndarray], bool]) -> bool:
+        return pattern(values) and sum(pattern(grid.values(x)) for x in below) <= len(below) / 10
+
     if block and Cell.DATE in grid.kinds[row, grid.dated]:
+        return False
+    years = kinds.min() >= Cell.NUMBER and _are_years(values)
+    if years and not all(_are_years(grid.values(x)) for x in below):
+        named = any(grid.is_worded(x) and not _repeats(grid, grid.texts(x)) for x in block)
+        return not named or _even(values) or np.ptp(values) == 1
+    if block:
+        return False
+    corner = not (grid.numeric[0] or grid.kinds[row, 0]) and grid.kinds[below, 0].all()
+    if kinds.max() >= Cell.DATE or (corner and kinds.min() == Cell.NUMBER):
         return True
-    named = any(
-        (grid.kinds[above, grid.numeric] == Cell.TEXT).all()
-        and not _repeats(grid, grid.texts(above))
-        for above in block
-    )
-    values = _values(grid.rows[row], grid.kinds[row], grid.numeric)
-    return named and not (_even(values) and (len(values) > 2 or np.ptp(values) == 1))
-
-
-def _is_numeric_header(
-    rows: Sequence[Row], kinds: np.ndarray, numeric: np.ndarray, row: int, has_rival: bool
-) -> bool:
-    """Whether the first row with numbers holds names: years, wavelengths or plain counting."""
-    if row + 1 >= len(rows):
+    if len(values) < min(len(kinds) - 1, _COMPARED[1]):
         return False
-    values, below = _values(rows[row], kinds[row], numeric), kinds[row + 1 : row + 21]
-    following = [_values(rows[row + 1 + i], line, numeric) for i, line in enumerate(below)]
-    following = [other for other in following if len(other) > 1]
-    complete = (kinds[row, numeric] >= Cell.NUMBER).all()
-    whole = bool((values == np.round(values)).all())
-    years = whole and len(values) > 1 and bool(((values > 1700) & (values < 2200)).all())
-    if complete and _monotone(values) and years:
-        return (
-            not following
-            or not all(_monotone(other) and other.min() > 1700 for other in following)
-            or not all(other.max() < 2200 for other in following)
-        )
-    if complete and years and len(values) >= 4 and 1 < len(set(values)) <= len(values) / 2:
-        # The same years under each of several groups.
-        return not any(((other > 1700) & (other < 2200)).all() for other in following)
-    if has_rival:
-        return False
-    if (kinds[row, numeric] >= Cell.DATE).any():
+    if stands_out(lambda x: len(x) > 1 and np.array_equal(x, np.arange(len(x)))):
         return True
-    if (
-        kinds[row, 0] == Cell.EMPTY
-        and complete
-        and len(values)
-        and (below[:, 0] > 0).all()
-        and not numeric[0]
-    ):
-        return True  # an empty corner above the row names
-    if complete and _counts_replicates(values):
-        return bool(following) and not any((other == other.round()).all() for other in following)
-    if len(values) > 1 and np.array_equal(values, np.arange(len(values))):
-        return not any(_even(other) for other in following[:2]) or len(values) == 2
-    if len(values) < min(numeric.sum() - 1, 200) or len(values) < 3 or not _monotone(values):
-        return False
-    if _even(values):
-        return sum(map(_even, following)) <= 0.1 * len(following) and (
-            len(values) > 3
-            or not whole
-            or not all((other == np.round(other)).all() for other in following)
-        )
-    return len(values) >= 8 and not any(map(_monotone, following))
+    if stands_out(_counts_replicates) or (len(values) == 3 and stands_out(_even)):
+        # Among whole numbers, so short a pattern comes by chance.
+        return not all(is_whole(grid.values(x)) for x in (row, *below))
+    return stands_out(_even) or stands_out(lambda x: len(x) >= FEWEST_STEPS and _monotone(x))
 
 
-def _values(row: Row, kinds: np.ndarray, numeric: np.ndarray) -> np.ndarray:
-    values = []
-    for position in np.flatnonzero(numeric & (kinds == Cell.NUMBER))[:200].tolist():
-        try:
-            values.append(float(str(row[position]).replace(",", ".")))
-        except ValueError:
-            values.append(np.nan)
-    return np.nan_to_num(np.array(values), nan=np.nan, posinf=np.nan, neginf=np.nan)
+def _are_years(values: np.ndarray) -> bool:
+    """Years in order, or the same few under each of several groups."""
+    grouped = 1 < len(set(values)) <= len(values) / 2
+    return is_whole(values, *YEARS) and (_monotone(values) or grouped)
 
 
 def _counts_replicates(values: np.ndarray) -> bool:
@@ -313,6 +291,7 @@ def _monotone(values: np.ndarray) -> bool:
 
 def _even(values: np.ndarray) -> bool:
     steps = np.diff(values)
-    return _monotone(values) and bool(
-        np.ptp(steps) <= 0.02 * np.abs(steps).max() * (len(steps) > 6) + 1e-9
-    )
+    if len(steps) < 2 or not _monotone(values):
+        return False
+    rounding = 0.02 * np.abs(steps).max() if len(values) >= FEWEST_STEPS else 1e-9
+    return bool(np.ptp(steps) <= rounding)

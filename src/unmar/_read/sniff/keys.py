@@ -7,12 +7,14 @@ fitting values together, since either alone also describes real measurements.
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from unmar._read.sniff import calendar
-from unmar._read.sniff.calendar import YEARS, is_whole, usual_step_share
+from unmar._read.sniff.calendar import YEARS, Column, is_whole, usual_step_share
 from unmar._read.sniff.cells import plain_name
+from unmar._read.sniff.clocks import FEWEST_STEPS, restates
 
 _THING = (
     "site|station|stn|subject|patient|participant|customer|user|account|acct|store|serial|record"
@@ -29,8 +31,6 @@ _IDENTIFIER = re.compile(
 _QUALITY = re.compile(
     r"(.* )?(flags?|qc|qa|status|qualifiers?|qf|qflag)|.+ (cd|type|source)|(qn|qc|qf|flag) \w+"
 )
-_CALENDAR = re.compile(r"(year|month|day|hour|date|timestamp|weekday|week|quarter|doy)( nu| no)?")
-_YEAR = re.compile(r"(.* )?(year|yr|yyyy|jahr|season|vintage)( .*)?|time( period)?")
 _ORDERING = re.compile(
     r"(.* )?(id|index|idx|year|month|day|hour|date|time|timestamp|datetime|epoch|row)|id .*"
     r"|no|nr|sample|unnamed \d+|(elapsed|time) \w+|elapsed|"
@@ -40,14 +40,45 @@ _AXIS = re.compile(
     r"depth( \w+)?|"
     r"(.* )?(wave ?(length|number)?s?|lambda|nm|raman shift|m z|freq(uency)?|theta|pixel)( .*)?"
 )
-_PLACE = re.compile(r"(.* )?(latitude?|longitude?|latitudine|longitudine|easting|northing)( \w+)?")
-_SHORT_PLACE = re.compile(r"(.* )?(lat|lon|long|lng)( (dd|deg|va))?")
-_PEAK = re.compile(r"(row |average )?((m ?z)|rt|retention time)( ?med)?")
+_PLACE = r"(.* )?(latitude?|longitude?|latitudine|longitudine|easting|northing)( \w+)?"
+_LAT, _LON = (rf"(.* )?({name})( (dd|deg|va))?" for name in ("lat", "lon|long|lng"))
+_MASS, _RETENTION = (rf"(row |average )?({name})( ?med)?" for name in ("m ?z", "rt|retention time"))
+_SPAN = r"((gene|chrom|tx) )?(start|end|stop|length|width|pos|position)"
 _HEIGHT = re.compile(r"(.* )?(elev|elevation|alt|altitude)( \w+)?")
-_FEWEST_STEPS = 8
-"""Fewer values than this rise evenly by chance."""
 _FEW_CODES = 12
 """A quality flag takes a handful of values. Cadmium (Cd) and candelas (cd) take many."""
+
+
+class _Rule(NamedTuple):
+    """A key's name, the test of its values, and the names that other columns must have."""
+
+    name: str
+    fits: Callable[[np.ndarray], bool] = lambda _: True
+    beside: tuple[str, ...] = ()
+
+
+def _are_codes(values: np.ndarray) -> bool:
+    return is_whole(values) and len(np.unique(values)) <= _FEW_CODES
+
+
+def _are_degrees(values: np.ndarray) -> bool:
+    return not (np.abs(values) > 360).any()
+
+
+_RULES = (
+    _Rule(_IDENTIFIER.pattern, is_whole),
+    _Rule(_QUALITY.pattern, _are_codes),
+    _Rule(r"(year|month|day|hour|date|timestamp|weekday|week|quarter|doy)( nu| no)?", is_whole),
+    _Rule(
+        r"(.* )?(year|yr|yyyy|jahr|season|vintage)( .*)?|time( period)?",
+        lambda values: is_whole(values, *YEARS),
+    ),
+    _Rule(_PLACE),
+    _Rule(f"{_LAT}|{_LON}", _are_degrees, (_LAT, _LON)),  # alone, lat is also a latency
+    _Rule(f"{_MASS}|{_RETENTION}", beside=(_MASS, _RETENTION)),
+    _Rule(_SPAN, is_whole, ("(.* )?start", "(.* )?(end|stop)")),
+    _Rule(_SPAN, is_whole, (r"(.* )?(chr|chrom|chromosome)|(\w+ )?gene ?(id)?",)),
+)
 
 
 @dataclass
@@ -61,14 +92,18 @@ class Keys:
 
 def names_codes(name: str) -> bool:
     """Whether a name says that the column holds identifiers or flags."""
-    plain = plain_name(name)
-    return bool(_IDENTIFIER.fullmatch(plain) or (_QUALITY.fullmatch(plain) and "Cd" not in name))
+    return bool(_IDENTIFIER.fullmatch(_plain(name)) or _QUALITY.fullmatch(_plain(name)))
+
+
+def _plain(name: str) -> str:
+    """In lower case, cadmium would be the "cd" of a code."""
+    return plain_name(name.replace("Cd", "Cadmium"))
 
 
 def find_keys(
     names: list[str] | None,
     places: list[int],
-    column: Callable[[int], np.ndarray],
+    column: Column,
     dated: list[int],
     coded: set[int],
     large: set[int],
@@ -79,29 +114,32 @@ def find_keys(
     and `large` those whose first values are large enough to be times.
     """
     titles = dict(enumerate(names or []))
-    plain = {place: plain_name(name) for place, name in titles.items()}
+    plain = {place: _plain(name) for place, name in titles.items()}
     keys = Keys()
     for place in sorted(large):
         first = place == places[0] and not dated
         if calendar.as_times(titles.get(place, ""), column(place), first) is not None:
             keys.times.add(place)
     stamps = sorted({*dated, *keys.times})
-    if names is None:
-        keys.parts = {} if stamps else calendar.unnamed_parts(places, column)
-        if keys.parts:  # a day of the year may stand among them
-            keys.places |= set(range(keys.parts["year"], max(keys.parts.values())))
-    else:
-        numeric = {place: titles[place] for place in places if len(titles[place]) < 20}
-        keys.parts = calendar.find_parts(numeric, column, None)
-        if not (stamps or keys.parts) and names[0] in ("#", ""):  # a comment may name no column
-            keys.parts = calendar.unnamed_parts(places, column)
-        if stamps:
-            keys.places |= set(keys.parts.values())
-            keys.parts = calendar.find_parts(numeric, column, stamps[0])
-        keys.places |= {place for place in places if _by_name(titles[place], place, column)}
-        keys.places |= _coordinates(plain, places, column) | _intervals(plain, places, column)
-        keys.places |= _beside_namesakes(plain, places, column)
-    keys.parts |= _unnamed_clock(titles, places, column, keys)
+    numeric = {place: titles[place] for place in places if names and len(titles[place]) < 20}
+    keys.parts = calendar.find_parts(numeric, column, None)
+    # A header that is a comment may name no column.
+    if not (stamps or keys.parts) and titles.get(0, "") in ("#", ""):
+        keys.parts = calendar.unnamed_parts(places, column)
+        keys.places |= set(range(keys.parts.get("year", 0), max(keys.parts.values(), default=0)))
+    if stamps and names:
+        keys.places |= set(keys.parts.values())
+        keys.parts = calendar.find_parts(numeric, column, stamps[0])
+    if names:
+        keys.places |= _by_name(plain, places, column) | _of_others(plain, places, column)
+    # A time of day may follow a date in numbers under a short name, such as a zone's, or none.
+    date = keys.parts or ({"date": min(keys.times)} if keys.times else {})
+    if date and set(date.values()) <= set(places):
+        after = max(date.values()) + 1
+        name = titles.get(after, "")
+        short = [after] if after in places and len(name) <= 4 and not names_codes(name) else []
+        if len(timed := calendar.carried_on(date, short, column, sure=False)) > len(date):
+            keys.parts = timed
     keys.places |= keys.times | (set(keys.parts.values()) & set(places))
     # Where most columns have leading zeros, the instrument pads all its numbers.
     coded = coded - keys.places
@@ -113,8 +151,6 @@ def find_keys(
         values = column(place)
         if clock is not None and place < clock < places[-1] and _in_runs(values):
             keys.places.add(place)  # which station, before when
-        elif "year" in keys.parts and (values // 1 == column(keys.parts["year"])).all():
-            keys.places.add(place)  # the same date as a decimal year
         elif _orders_rows(plain.get(place), values, timed=clock is not None):
             keys.places.add(place)
         else:
@@ -122,90 +158,37 @@ def find_keys(
     return keys
 
 
-def _by_name(name: str, place: int, column: Callable[[int], np.ndarray]) -> bool:
-    plain = plain_name(name)
-    if _IDENTIFIER.fullmatch(plain) or _CALENDAR.fullmatch(plain):
-        return is_whole(column(place))
-    if _QUALITY.fullmatch(plain) and "Cd" not in name:
-        return _are_codes(column(place))
-    return bool(_YEAR.fullmatch(plain)) and is_whole(column(place), *YEARS)
+def _by_name(names: dict[int, str], places: list[int], column: Column) -> set[int]:
+    found = set()
+    for rule in _RULES:
+        matches = re.compile(rule.name).fullmatch
+        named = [place for place in places if matches(names[place])]
+        if named and all(any(re.fullmatch(x, y) for y in names.values()) for x in rule.beside):
+            found |= {place for place in named if rule.fits(column(place))}
+    return found
 
 
-def _are_codes(values: np.ndarray) -> bool:
-    return is_whole(values) and len(np.unique(values)) <= _FEW_CODES
-
-
-def _beside_namesakes(
-    names: dict[int, str], places: list[int], column: Callable[[int], np.ndarray]
-) -> set[int]:
-    """The quality code Q_X of a column X, and an axis that comes again with each spectrum."""
-    known, found = set(names.values()), set()
-    for place in places:
-        mark, rest = names[place][:1], names[place][1:].strip()
-        if mark == "q" and rest[:1].isalpha() and rest in known and _are_codes(column(place)):
+def _of_others(names: dict[int, str], places: list[int], column: Column) -> set[int]:
+    """The quality code Q_X of a column X, an axis that comes again, and the height of each site."""
+    known = set(names.values())
+    coded = (x for x in places if re.match(r"q ?[^\W\d]", names[x]))
+    found = {x for x in coded if names[x][1:].strip() in known and _are_codes(column(x))}
+    if _AXIS.fullmatch(names[places[0]]):
+        axes = (place for place in places[1:] if _AXIS.fullmatch(names[place]))
+        found |= {place for place in axes if restates(column(place), column(places[0]))}
+    for place in (place for place in places if _HEIGHT.fullmatch(names[place])):
+        where = [column(x) for x in places if re.fullmatch(f"{_PLACE}|{_LAT}|{_LON}", names[x])]
+        sites = len(np.unique(np.nan_to_num(where).T, axis=0)) if where else 0
+        if len(np.unique(column(place))) <= sites <= len(column(place)) / 2:
             found.add(place)
-    axes = [place for place in places if _AXIS.fullmatch(names[place])]
-    if axes and axes[0] == places[0] and len(axes) <= len(places) / 2:
-        # A reading "at 600 nm" has such a name too, and growth makes it rise.
-        first = column(axes[0])
-        alike = (x for x in axes[1:] if np.allclose(column(x), first, 0.01, equal_nan=True))
-        found |= {x for x in alike if _orders_rows(names[x], column(x), timed=False)}
     return found
-
-
-def _unnamed_clock(
-    titles: dict[int, str], places: list[int], column: Callable[[int], np.ndarray], keys: Keys
-) -> dict[str, int]:
-    """The time of day after a date in numbers, under no name or a short one, such as a zone's."""
-    parts = keys.parts or ({"date": min(keys.times)} if keys.times else {})
-    day = next((parts[unit] for unit in ("day", "yday", "date") if unit in parts), None)
-    place = max(parts.values(), default=0) + 1
-    name = titles.get(place, "")
-    if day not in places or place not in places or len(name) > 4 or names_codes(name):
-        return {}
-    if day is None or parts.keys() & {"hour", "hhmm"}:
-        return {}
-    unit = calendar.time_of_day(column(day), column(place))
-    return {} if unit is None else parts | {unit: place}
-
-
-def _coordinates(
-    names: dict[int, str], places: list[int], column: Callable[[int], np.ndarray]
-) -> set[int]:
-    """Latitudes and longitudes with the height of each site, or where a peak lies in a run."""
-    found = {place for place in places if _PLACE.fullmatch(names[place])}
-    short = {x: match[2] for x in places if (match := _SHORT_PLACE.fullmatch(names[x]))}
-    if "lat" in short.values() and len(set(short.values())) > 1:  # alone, lat is also a latency
-        found |= {place for place in short if not (np.abs(column(place)) > 360).any()}
-    peaks = {x: match[3] is None for x in places if (match := _PEAK.fullmatch(names[x]))}
-    if len(set(peaks.values())) > 1:
-        return found | set(peaks)
-    if found:
-        sites = len(np.unique(sum(column(place) * (place + np.pi) for place in found)))
-        heights = (place for place in places if _HEIGHT.fullmatch(names[place]))
-        repeated = sites <= 0.5 * len(column(min(found)))
-        found |= {x for x in heights if repeated and len(np.unique(column(x))) <= sites}
-    return found
-
-
-def _intervals(
-    names: dict[int, str], places: list[int], column: Callable[[int], np.ndarray]
-) -> set[int]:
-    """Where each row starts and ends on a sequence, such as a genome, and its length there."""
-    words = {name.rpartition(" ")[2] for name in names.values()}
-    spans = "start" in words and bool(words & {"end", "stop"})
-    genes = re.fullmatch(r"(\w+ )?gene ?(id)?", names[0])
-    if not (spans or genes or words & {"chr", "chrom", "chromosome"}):
-        return set()
-    pattern = re.compile(r"((gene|chrom|tx) )?(start|end|stop|length|width|pos|position)")
-    return {x for x in places if pattern.fullmatch(names[x]) and is_whole(column(x), 0)}
 
 
 def _in_runs(values: np.ndarray) -> bool:
     """Whether whole numbers come in long runs, one for each."""
     seen = values[~np.isnan(values)]
     runs = np.count_nonzero(np.diff(seen)) + 1
-    return is_whole(seen) and runs == len(np.unique(seen)) <= len(seen) / _FEWEST_STEPS
+    return is_whole(seen) and runs == len(np.unique(seen)) <= len(seen) / FEWEST_STEPS
 
 
 def _counts(values: np.ndarray) -> bool:
@@ -225,7 +208,7 @@ def _orders_rows(name: str | None, values: np.ndarray, timed: bool) -> bool:
         turns = is_whole(seen, 0) and (seen == np.arange(len(seen)) % (seen.max() + 1)).all()
         if (steps >= 0).all() or distinct or turns:
             return True
-    if len(seen) < _FEWEST_STEPS:
+    if len(seen) < FEWEST_STEPS:
         return False
     if (
         name is not None
@@ -240,4 +223,4 @@ def _orders_rows(name: str | None, values: np.ndarray, timed: bool) -> bool:
     # A calibrated axis is smooth: each step is like the last, but for rounding. A running total
     # is not, and it would have a time beside it.
     smooth = np.abs(np.diff(steps)) <= 0.1 * np.abs(steps[1:])
-    return one_way and not timed and len(seen) >= 3 * _FEWEST_STEPS and bool(smooth.all())
+    return one_way and not timed and len(seen) >= 3 * FEWEST_STEPS and bool(smooth.all())

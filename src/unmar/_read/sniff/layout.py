@@ -4,12 +4,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from unmar._errors import InputError
-from unmar._read.sniff.cells import SUFFIXED, Cell, as_text, classify
-from unmar._read.sniff.header import Grid, Row, aligned, find_header, given_header
+from unmar._read.sniff.cells import SUFFIXED, Cell, Row, as_text, classify
+from unmar._read.sniff.header import Grid, aligned, find_header, given_header
 
 _FEWEST_RECORDS = 5
 """Fewer rows do not show what is usual."""
@@ -30,6 +32,28 @@ class Layout:
     """How many cells a typical row fills."""
     missing: frozenset[str]
     """The given gap markers, and words that recur among the numbers."""
+
+    key: int | None
+    """The column that each record has its date or its number in."""
+
+    @cached_property
+    def numeric(self) -> list[int]:
+        return [place for place, kind in enumerate(self.kinds) if kind is Cell.NUMBER]
+
+    def is_remark(self, row: Sequence[str], missing: frozenset[str]) -> bool:
+        """Whether a line among the records says something else, such as a setting or an event.
+
+        It is shorter than they are, and has a word for its key or a sentence for its readings.
+        """
+        if sum(map(bool, row)) >= self.fill:
+            return False
+        kinds = dict(enumerate(classify(text, missing) for text in row))
+        numbers = sum(kinds.get(place) is Cell.NUMBER for place in self.numeric)
+        if self.key is not None and kinds.get(self.key) is Cell.TEXT:
+            return 2 * numbers < len(self.numeric)
+        keyless = self.key is not None and not kinds.get(self.key)
+        places = kinds if keyless else self.numeric
+        return not numbers and any(kinds.get(x) is Cell.TEXT and " " in row[x] for x in places)
 
     def describe(self, notes_below: int, unit: str) -> str:
         """Where the table was found, as the end of a sentence."""
@@ -57,8 +81,8 @@ def find_layout(rows: Sequence[Row], header: int | bool | None, missing: frozens
             "No table of numbers was found: check the file, or pass `separator` or `header`."
         )
     # The later rows with numbers show what the columns hold; titles are above them.
-    preamble = _preamble(rows, kinds)
-    body = [line for line in body if line >= preamble] or body
+    prose = _prose(rows, kinds, body)
+    body = [line for line in body if not prose[line]] or body
     body = body[len(body) // 3 :]
     missing |= _mark_recurring(rows, kinds, body)
     numeric = _mostly_numbers(kinds[body])
@@ -74,7 +98,7 @@ def find_layout(rows: Sequence[Row], header: int | bool | None, missing: frozens
     if given is not None:
         position, start, names = given_header(grid, given)
     else:
-        start = preamble + _first_data_row(kinds[preamble:], numeric, dated, fill)
+        start = _first_data_row(np.where(prose[:, None], 0, kinds), numeric, dated, fill)
         position, names = None, []
         if header is None:
             position, start, names = find_header(grid, start)
@@ -91,7 +115,17 @@ def find_layout(rows: Sequence[Row], header: int | bool | None, missing: frozens
         [*map(Cell, common), Cell.EMPTY][:width],
         fill,
         missing,
+        _key(grid, body),
     )
+
+
+def _key(grid: Grid, body: list[int]) -> int | None:
+    """The first column of dates, or else the first of all if it nearly always rises."""
+    if grid.dated.any():
+        return int(grid.dated.argmax())
+    firsts = [str(grid.rows[line][0]).replace(",", ".") for line in body]
+    steps = pd.Series(pd.to_numeric(firsts, errors="coerce")).dropna().diff().dropna()
+    return 0 if grid.numeric[0] and (steps > 0).mean() > 0.8 else None
 
 
 def _is_ruled(row: Row, numeric: np.ndarray) -> bool:
@@ -101,22 +135,18 @@ def _is_ruled(row: Row, numeric: np.ndarray) -> bool:
     return texts in ([], ["#"]) or (len(dashes) > 1 and all(dashes) and not numeric.all())
 
 
-def _preamble(rows: Sequence[Row], kinds: np.ndarray) -> int:
-    """How many of the first rows can be no records, whatever numbers they hold.
+def _prose(rows: Sequence[Row], kinds: np.ndarray, body: list[int]) -> np.ndarray:
+    """The rows with numbers that can be no records, such as a legend or an instrument's settings.
 
     Where records begin with a number or a date, these begin with a word and differ in length.
     """
-    later = np.flatnonzero((kinds == Cell.NUMBER).any(axis=1))
-    later = later[2 * len(later) // 3 :]
-    leading = np.isin(kinds[:, 0], (Cell.NUMBER, Cell.DATE))
-    if len(later) < _FEWEST_RECORDS or leading[later].mean() < 0.9:
-        return 0
-    usual = Counter(len(rows[line]) for line in later.tolist()).most_common(1)[0][0]
-    for line, row in enumerate(rows):
-        commented = bool(row) and as_text(row[0])[:1] in ("#", "*") and kinds[line, 0] != Cell.GAP
-        if leading[line] or (len(row) == usual and not commented):
-            return max(line - 1, 0) if Cell.NUMBER not in kinds[line - 1] else line
-    return 0
+    later, lengths = body[2 * len(body) // 3 :], np.array([len(row) for row in rows])
+    keyed = np.isin(kinds[:, 0], (Cell.NUMBER, Cell.DATE))
+    if len(later) < _FEWEST_RECORDS or keyed[later].mean() < 0.9:
+        return np.zeros(len(rows), bool)
+    commented = np.array([bool(row) and as_text(row[0])[:1] in ("#", "*") for row in rows])
+    unlike = commented | (lengths != np.bincount(lengths[later]).argmax())
+    return np.asarray(unlike & (kinds[:, 0] == Cell.TEXT) & (kinds == Cell.NUMBER).any(axis=1))
 
 
 def _mostly_numbers(kinds: np.ndarray) -> np.ndarray:
@@ -159,6 +189,8 @@ def _first_data_row(kinds: np.ndarray, numeric: np.ndarray, dated: np.ndarray, f
     stamped = (kinds[:, dated] == Cell.DATE).any(axis=1)
     spans = (kinds[:, numeric] > 0).sum(axis=1) >= 0.5 * numeric.sum()
     breaks = (words > 0) & (numbers == 0) & spans & ~stamped | undated
+    # Below the first full record, a much shorter row is a remark.
+    breaks &= (filled >= max(fill - 1, 2)) | (np.cumsum(data & (filled >= fill)) == 0)
     runs = np.cumsum(breaks)
     cells = np.bincount(runs, weights=numbers * data)
     # An earlier run is part of the table, cut off by a bad row, if it is more than a few rows.

@@ -50,7 +50,7 @@ def texts(column: pd.Series) -> pd.Series:
     if column.dtype.kind == "M":
         return column
     if not isinstance(column.dtype, pd.StringDtype):
-        column = column.astype(object).map(as_text, na_action="ignore")
+        return column.astype(object).where(column.notna(), "").map(as_text).astype(str)
     return column.fillna("").astype(str).str.strip()
 
 

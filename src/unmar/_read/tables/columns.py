@@ -45,7 +45,7 @@ def sort_columns(raw: Raw, reading: Reading) -> Sorted:
         chosen = {place for place in everything if names[place] in of_model} or None
     labels |= set(raw.index) - (chosen or set())
     aside = find_columns(reading.exclude, names, "exclude") | set(raw.aside) - (chosen or set())
-    if chosen is None and raw.headings:
+    if chosen is None and raw.layout and raw.names:
         aside |= _side_notes(body, given)
     wanted = set(everything if chosen is None else chosen) - aside - labels
 

@@ -1,5 +1,6 @@
 """The groups and the covariates of the samples, from columns of their table or a sample sheet."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from unmar._errors import InputError
+from unmar._errors import DataWarning, InputError
 from unmar._labels import listing
 from unmar._read.sniff.cells import GAPS
 from unmar._read.table import Table
+from unmar._read.tables.names import twin_warnings
 from unmar._read.tables.sheet import read_sheet
 
 
@@ -56,6 +58,9 @@ def read_samples(
         [table.labels, table.unused[[x for x in asked if x in table.unused]]], axis=1
     )
     known = {name: _as_text(column) for name, column in labels.items()} | dict(sheet.items())
+    for name in filter(None, (groups, *covariates)):
+        for message in twin_warnings(known[name], f'classes of "{name}"'):
+            warnings.warn(message, DataWarning, stacklevel=2)
     unused = [
         name
         for name, column in known.items()

@@ -11,6 +11,7 @@ from unmar._blocks.files import InParquet, open_npy
 from unmar._blocks.parquet import ParquetTable
 from unmar._checks import float_type
 from unmar._errors import InputError
+from unmar._inputs.choice import as_notes
 from unmar._inputs.cubes import Cube, is_sparse
 from unmar._inputs.markers import named_gaps
 from unmar._labels import listing
@@ -20,7 +21,7 @@ from unmar._read.raw import Raw, Reading
 from unmar._read.source import Source, open_source
 from unmar._read.table import Table
 from unmar._read.tables.columns import Sorted, sort_columns
-from unmar._read.tables.index import label_column, set_index
+from unmar._read.tables.index import label_column, set_index, take_clocks
 from unmar._read.tables.load import column_notes, load_table
 from unmar._read.tables.long import may_be_long
 from unmar._read.tables.names import unique_names
@@ -77,7 +78,7 @@ def _open_stored(source: Source, reading: Reading) -> ParquetTable | Cube | None
     """What can be read in blocks. The ordinary reader takes more, and explains the rest."""
     on_disk = isinstance(source.content, Path)
     if source.kind == "parquet" and on_disk:
-        return ParquetTable(source.content, source.name)
+        return parquet.open_parquet(source)
     if source.kind not in ("npy", "npz", "mat", "container"):
         return None
     cube = arrays.open_array(source, reading.sheet)
@@ -114,7 +115,11 @@ def _large_array(source: Source, cube: Cube, reading: Reading) -> LargeTable:
         named=names is not None,
         array_type=matrix.dtype,
         transposed=reading.transpose,
-        notes=[f"{source.name}: {description}, read and written in blocks."],
+        passed_over=cube.passed_over,
+        notes=[
+            f"{source.name}: {description}, read and written in blocks.",
+            *as_notes(cube.passed_over),
+        ],
         first_rows=sample,
     )
     columns = {place: label_column(labels[name]) for place, name in enumerate(labels)}
@@ -127,6 +132,7 @@ def _large_parquet(stored: ParquetTable, reading: Reading, group_bytes: int) -> 
     raw, counted = parquet.first_rows(stored, reading), parquet.counter(stored, stored.height)
     order = [""] * bool(counted) + parquet.stored_order(stored)
     kinds = sort_columns(raw, reading)
+    take_clocks(raw, kinds, reading)
     places = kinds.numbers
     if reading.wanted is not None:
         known = {kinds.names[place]: place for place in places}

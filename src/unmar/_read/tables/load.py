@@ -8,6 +8,7 @@ import pandas as pd
 
 from unmar._checks import check_choice, check_count, float_type
 from unmar._errors import InputError
+from unmar._inputs.choice import as_notes
 from unmar._inputs.markers import markers_in, named_gaps
 from unmar._inputs.records import stand_in
 from unmar._labels import listing
@@ -19,7 +20,7 @@ from unmar._read.raw import Raw, Reading
 from unmar._read.source import Source, open_source
 from unmar._read.table import Table
 from unmar._read.tables.columns import Sorted, sort_columns
-from unmar._read.tables.index import label_column, set_index
+from unmar._read.tables.index import label_column, set_index, take_clocks
 from unmar._read.tables.names import unique_names
 from unmar._read.tables.origin import origin_of
 from unmar._read.tables.pivot import pivoted
@@ -40,8 +41,10 @@ def load_table(path: Any, reading: Reading) -> Table:
     if reading.feature_axis is not None and source.kind in _READERS:
         raise InputError("`feature_axis` is for arrays: to turn a table, pass `transpose=True`.")
     raw = _READERS.get(source.kind, read_array)(source, reading)
-    drop_filler_rows(raw)
-    table = _assemble(source.name, raw, sort_columns(raw, reading), reading)
+    drop_filler_rows(raw, frozenset(reading.missing))
+    kinds = sort_columns(raw, reading)
+    take_clocks(raw, kinds, reading)
+    table = _assemble(source.name, raw, kinds, reading)
     if reading.pivot or (
         reading.pivot is None and raw.array_type is None and not reading.transpose
     ):
@@ -82,7 +85,13 @@ def _assemble(name: str, raw: Raw, kinds: Sorted, reading: Reading) -> Table:
         array_type=raw.array_type
         if bare and aside == raw.aside and labels.keys() <= {*raw.index}
         else None,
-        notes=[f"{name}: {raw.description}.", *column_notes(kinds)],
+        passed_over=raw.passed_over,
+        notes=[
+            f"{name}: {raw.description}.",
+            *as_notes(raw.passed_over),
+            *raw.notes,
+            *column_notes(kinds),
+        ],
         warnings=raw.warnings,
     )
     set_index(table, labels, kinds, reading.day_first)

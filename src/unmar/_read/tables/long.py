@@ -11,13 +11,15 @@ from unmar._read.table import Table
 
 Columns = dict[str, pd.Index]
 _TIMES = {"time", "timestamp", "date", "datetime", "period", "year", "quarter", "month", "week"}
-_TIMES |= {"day", "hour", "minute", "weekday", "step", "t", "elapsed", "wavelength"}
+_TIMES |= {"day", "hour", "minute", "weekday", "step", "elapsed", "wavelength"}
 _VALUE_NAMES = ("value", "obs value")
 _DISTINCT = 0.98
 """The share of the records with a time and series of their own. Clocks go back once a year."""
 _FILLED = 0.2
 """The least share of the wide table that records fill. Sites that sample every third or sixth day
 beside daily ones stay above it, and a list of sales by customer does not."""
+_FULL = 0.8
+"""The share that they must fill where the evidence is weaker."""
 _FEWEST_TIMES = 5
 """With fewer, the times are more likely a property of the samples, such as their batch."""
 _STEADY = 0.8
@@ -64,8 +66,14 @@ def count(codes: np.ndarray) -> int:
 
 
 def _is_time(name: str, column: pd.Index) -> bool:
+    """In a name such as "cell T", the last word is more likely a temperature."""
+    words = plain_name(name).split()
+    return _is_dated(column) or words == ["t"] or bool(_TIMES.intersection(words[-1:]))
+
+
+def _is_dated(column: pd.Index) -> bool:
     dated = column.dtype.kind == "O" and classify(str(column[0])) is Cell.DATE
-    return column.dtype.kind == "M" or dated or bool(_TIMES & set(plain_name(name).split()[-1:]))
+    return column.dtype.kind == "M" or dated
 
 
 def find_long(
@@ -78,40 +86,53 @@ def find_long(
     keys = {x: codes_of(columns, [x]) for x in [*labels, *whole] if x not in timed} if timed else {}
     if not keys:
         return None
-    height = len(columns[last])
+    # A record that comes twice over, as where two exports overlap, is no evidence either way.
+    height = count(codes_of(columns, list(columns)))
     choices = sorted(([x] for x in timed), key=lambda when: -columns[when[0]].nunique())
     # Dates that stayed text have their time of day in another column.
     for when in [*choices, [x for x in timed if x in labels and columns[x].dtype.kind != "M"]]:
-        times = codes_of(columns, when) if when else np.zeros(height, int)
+        times = codes_of(columns, when) if when else np.zeros(len(columns[last]), int)
         if when and (rounded := _rounds(columns[when[0]], keys)) is not None:
             times = rounded if count(rounded) < count(times) else times
-        if count(times) >= _DISTINCT * height:
+        if _nearly_all(times, height):
+            if when and _is_dated(columns[when[0]]):  # each row has its own moment: it is wide
+                return None
             continue
         if count(times) < (1 if wanted else 2 if sure else _FEWEST_TIMES):
             continue
         series = _matching(columns, list(keys), wanted) if wanted else _series(columns, keys, times)
-        if series and count(_joint(times, codes_of(columns, series))) >= _DISTINCT * height:
+        if not series or not _nearly_all(_joint(times, codes_of(columns, series)), height):
+            continue
+        # Measurements, such as a count, pass for a time or a series only on a nearly full grid.
+        width = count(codes_of(columns, series))
+        filled = {*when, *series} <= {*labels} or height >= _FULL * count(times) * width
+        if wanted or sure or (filled and height >= 2 * width):
             return when, times, series
     return None
 
 
+def _nearly_all(codes: np.ndarray, height: int) -> bool:
+    """Whether these tell apart so many records, but for one repeat or a few in a hundred."""
+    return count(codes) >= min(_DISTINCT * height, max(height - 1, _FEWEST_TIMES))
+
+
 def _rounds(stamps: pd.Index, keys: dict[str, np.ndarray]) -> np.ndarray | None:
     """Codes for the rounds of a poll, where each series is stamped a moment after the last."""
-    if not isinstance(stamps, pd.DatetimeIndex) or stamps.hasnans:
+    if not isinstance(stamps, pd.DatetimeIndex) or stamps.isna().all():
         return None
-    if (stamps.floor("min") == stamps).all() and stamps.nunique() < _DISTINCT * len(stamps):
+    known = stamps.dropna()
+    if (known.floor("min") == known).all() and not _nearly_all(known.factorize()[0], len(known)):
         return None  # shared times on whole minutes are a schedule's, and exact
-    ticks = stamps.asi8
+    ticks = stamps.asi8.astype(float)  # rows without a time come first, as a round of their own
     order = np.argsort(ticks, kind="stable")
+    moments = pd.factorize(ticks[order])[0]
     for codes in (x[order] for x in keys.values() if 1 < count(x) <= len(x) / _FEWEST_TIMES):
         step = pd.Series(ticks[order]).groupby(codes).diff().median()
         # Between rounds lies most of a step, which the names of weekdays, say, never leave.
         rounds = np.cumsum(np.diff(ticks[order], prepend=ticks.min()) > 0.6 * step)
-        if (
-            count(rounds) * count(codes) * 0.8
-            <= len(codes)
-            <= count(_joint(rounds, codes)) / _DISTINCT
-        ):
+        polled = np.count_nonzero(np.bincount(codes) > 1)
+        full = len(codes) >= _FULL * count(rounds) * polled
+        if full and _nearly_all(_joint(rounds, codes), count(_joint(moments, codes))):
             return rounds[np.argsort(order)]
     return None
 

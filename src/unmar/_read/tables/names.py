@@ -1,7 +1,9 @@
 """Column names: as the file gives them, and as options refer to them."""
 
 import re
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from unmar._errors import InputError
 from unmar._formulas import without_guard
@@ -20,6 +22,17 @@ def unique_names(names: list[str]) -> list[str]:
         taken.add(new)
         result.append(new)
     return result
+
+
+def twin_warnings(labels: Iterable[str], what: str) -> list[str]:
+    """Labels that differ only in case may be a slip, or two things, such as mW and MW."""
+    spellings = defaultdict(list)
+    for label in dict.fromkeys(labels):
+        spellings[unicodedata.normalize("NFKC", label).casefold().strip(". ")].append(f'"{label}"')
+    return [
+        f"{listing(twins)} are taken as different {what}: if they are the same, spell them alike."
+        for twins in [twins for twins in spellings.values() if len(twins) > 1][:1]
+    ]
 
 
 def find_columns(wanted: tuple[str, ...], names: list[str], option: str) -> set[int]:
@@ -48,6 +61,6 @@ def clean_names(raw: Raw, reading: Reading) -> list[str]:
     given = ((raw.names or []) + [""] * raw.body.shape[1])[: raw.body.shape[1]]
     names = [" ".join(without_guard(name).split()) for name in given]
     asked = {*(reading.wanted or ()), *(reading.columns or ()), *(reading.labels or ())}
-    if raw.headings and names[0] not in {*asked, *reading.exclude}:
+    if raw.layout and raw.layout.headings and names[0] not in {*asked, *reading.exclude}:
         names[0] = re.sub(r"^# ?(?=[^\W\d])(?!of )", "", names[0])  # a header written as a comment
     return names

@@ -19,7 +19,7 @@ from unmar._read.tables.long import (
     series_names,
     value_columns,
 )
-from unmar._read.tables.names import find_columns, unique_names
+from unmar._read.tables.names import find_columns, twin_warnings, unique_names
 
 
 def pivoted(table: Table, how: bool | tuple[str, ...] | None, wanted: list[str] | None) -> Table:
@@ -126,4 +126,5 @@ def _wide(
         limits=None if table.limits is None else spread(table.limits, np.nan),
         named=True,
         notes=[*table.notes, *notes],
+        warnings=[*table.warnings, *twin_warnings(names, "series")],
     )

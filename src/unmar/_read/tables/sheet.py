@@ -3,13 +3,15 @@
 import csv
 import io
 from collections.abc import Callable
+from datetime import date
 from pathlib import Path
 
 import pandas as pd
 
 from unmar._errors import InputError
-from unmar._inputs.containers import damage_explained
 from unmar._labels import listing
+from unmar._read.formats.workbook import open_sheets
+from unmar._read.sniff.cells import as_text
 from unmar._read.source import open_source, utf8_bytes
 from unmar._read.tables.names import unique_names
 
@@ -64,17 +66,19 @@ def grids_of(path: Path) -> list[pd.DataFrame]:
     """The cells of each sheet of a workbook, or of a text under each separator, by line."""
     source = open_source(path)
     if source.kind == "workbook":
-        with damage_explained(source.name), source.open() as file:
-            book = pd.read_excel(
-                file, None, header=None, dtype=str, keep_default_na=False, engine="calamine"
-            )
-        grids = [sheet.set_axis(sheet.index + 1) for sheet in book.values()]
+        sheets = open_sheets(source)[0].values()
+        grids = [pd.DataFrame(x, range(1, len(x) + 1), dtype=object).map(_text) for x in sheets]
     elif source.kind == "text":
         text = utf8_bytes(source, None)[0][:].decode()
         grids = [_grid(text, separator) for separator in _SEPARATORS]
     else:
         raise InputError(f"{path.name} must be saved as text or as a workbook.")
     return [grid.fillna("").map(str.strip) for grid in grids]
+
+
+def _text(cell: object) -> str:
+    """A workbook gives midnight as a bare date."""
+    return as_text(pd.Timestamp(cell) if isinstance(cell, date) else cell)
 
 
 def _grid(text: str, separator: str) -> pd.DataFrame:
