@@ -8,6 +8,7 @@ from typing import Any
 
 from unmar._blocks.files import block_format
 from unmar._errors import DataWarning
+from unmar._inputs.choice import warn_of_choice
 from unmar._inputs.records import Records
 from unmar._labels import Labels
 from unmar._tables.options import TableOptions
@@ -25,6 +26,7 @@ def open_records(X: Any, options: TableOptions, wanted: list[str] | None = None)
     table = open_table(os.fspath(X), reading, options.placement.memory, period)
     for warning in table.warnings:
         warnings.warn(warning, DataWarning, stacklevel=3)
+    warn_of_choice(table.passed_over)
     records = (table if wanted is None else table.matched(wanted)).records()
     if table.has_text:
         return records

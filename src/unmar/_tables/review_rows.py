@@ -10,7 +10,7 @@ import pandas as pd
 
 from unmar._inputs.records import Records
 from unmar._read.sniff.dates import parse_dates
-from unmar._tables.times import Arrangement
+from unmar._tables.times import Arrangement, time_levels
 
 _WITH_OFFSET = re.compile(r"\d{4}-.*:\d\d(\.\d+)? ?(Z|[-+]\d\d:?\d\d)")
 _MOMENT, _MINUTE, _DAY = pd.Timedelta(1, "us"), pd.Timedelta(1, "min"), pd.Timedelta(1, "D")
@@ -95,11 +95,8 @@ class RowFinder:
 
     @cached_property
     def _stamps(self) -> Any:
-        index = self._records.index
-        for level in (index.get_level_values(x) for x in range(getattr(index, "nlevels", 0))):
-            if isinstance(level, pd.DatetimeIndex | pd.PeriodIndex):
-                return self._sorted(level.to_timestamp() if level.dtype.kind != "M" else level)
-        return None
+        dated = (level for level in time_levels(self._records.index) if level.dtype.kind == "M")
+        return next(map(self._sorted, dated), None)
 
     @cached_property
     def _step(self) -> pd.Timedelta:
