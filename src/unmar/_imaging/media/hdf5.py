@@ -7,6 +7,7 @@ from pathlib import Path
 from unmar._errors import DataWarning, InputError
 from unmar._extras import optional
 from unmar._imaging.media.pixels import Damaged, Frame, arranged, frame_axis
+from unmar._inputs.conventions import unpacked
 from unmar._labels import listing
 
 
@@ -38,8 +39,11 @@ def read_hdf5(path: Path) -> Iterator[Frame]:
             if "MATLAB_class" in data.attrs:  # which stores its axes in reverse
                 labels = "Q" + "C" * (data.ndim - 3) + "XY"
             axis, axes = frame_axis(labels, data.shape, f'"{name}" in {path.name}')
+            # NetCDF keeps its default fill as that of the dataset. Saturated integers may equal it.
+            unwritten = "_NCProperties" in file.attrs and data.dtype.kind == "f"
+            values = unpacked(data, data.fillvalue) if unwritten else unpacked(data)
             for number in range(1 if axis is None else data.shape[axis]):
                 place = () if axis is None else (*[slice(None)] * axis, number)
-                yield Frame(arranged(data[place], axes))
+                yield Frame(arranged(values[place], axes))
     except OSError as error:
         raise Damaged(error) from None

@@ -33,13 +33,13 @@ class Movie:
         )
         # Players need 4:2:0, which needs even sizes.
         self._padding = [(0, size % 2 * (not lossless)) for size in shape[:2]]
-        stream.height, stream.width = (
+        context = stream.codec_context
+        context.height, context.width = (
             size + pad for size, (_, pad) in zip(shape, self._padding, strict=False)
         )
-        stream.pix_fmt = "gray" if lossless else "yuv420p"
-        stream.time_base = stream.codec_context.time_base = _TICK
+        context.pix_fmt = "gray" if lossless else "yuv420p"
+        stream.time_base = context.time_base = _TICK
         if not lossless:
-            context = stream.codec_context
             context.colorspace = context.color_primaries = context.color_trc = _BT709
             context.color_range = 1  # levels 16 to 235
         self._stream, self._last, self._lossless = stream, -1, lossless
