@@ -14,7 +14,7 @@ from unmar._blocks.placement import Placement
 from unmar._checks import check_count, check_number
 from unmar._convergence import warn_unless_converged
 from unmar._errors import InputError
-from unmar._estimators.validation import seed_from, validated
+from unmar._estimators.validation import gives_pandas, seed_from, validated
 from unmar._inputs import on_host
 from unmar._inputs.records import Records, written_limits
 from unmar._labels import Labelled, Labels
@@ -325,7 +325,11 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         >>> model.transform(np.full((1, 10), np.nan))
         array([[0., 0.]])
         """
-        return self._judge(X, cells=False).rows.collect(Cells.filled_scores)
+        rows = self._judge(X, cells=False).rows
+        scores = rows.collect(Cells.filled_scores)
+        if self.period is not None and gives_pandas(self):  # or it would get the index of X
+            return rows.labels.scores(scores)
+        return scores
 
     def inverse_transform(self, X: Any) -> Any:
         """The clean rows that have these scores.
@@ -496,5 +500,6 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -30,6 +30,7 @@ class _SparseEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.method != "sdp"
+        tags.input_tags.sparse = True
         return tags
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas
-from sklearn.utils import get_tags
+from sklearn import get_config
 from sklearn.utils.validation import validate_data
 
 from unmar._blocks.scratch import is_mapped
@@ -21,12 +21,11 @@ def validated(estimator: Any, X: Any, **options: Any) -> tuple[Any, Labels]:
 
     An input that lives elsewhere gets our own checks instead, as scikit-learn's would load it.
     """
-    sparse = is_sparse(X) and get_tags(estimator).input_tags.sparse
     if (
         library(X)
         or is_mapped(X)
         or isinstance(X, Labelled | str | os.PathLike)
-        or sparse
+        or is_sparse(X)
         or is_container(X)
     ):
         matrix, labels = accept(X)
@@ -42,6 +41,12 @@ def validated(estimator: Any, X: Any, **options: Any) -> tuple[Any, Labels]:
         estimator, X, dtype=(np.float64, np.float32), ensure_all_finite="allow-nan", **options
     )
     return matrix, labels
+
+
+def gives_pandas(estimator: Any) -> bool:
+    """Whether `set_output` or the global setting asks `transform` for a pandas frame."""
+    own = getattr(estimator, "_sklearn_output_config", {})
+    return bool(own.get("transform", get_config()["transform_output"]) == "pandas")
 
 
 def seed_from(random_state: Any) -> Any:
