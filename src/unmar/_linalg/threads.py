@@ -20,7 +20,7 @@ class _BlasHold:
     """
 
     def __init__(self) -> None:
-        self._libraries: list[Any] = []
+        self._libraries: list[Any] | None = None
         self._original: list[int] = []
         self._threads = 1
         self.reset()
@@ -34,12 +34,12 @@ class _BlasHold:
     def enter(self) -> int:
         with self._lock:
             if self._holders == 0:
-                if not self._libraries:
+                if self._libraries is None:
                     import scipy.linalg  # noqa: F401  (loads SciPy's own copy of BLAS)
 
                     self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
                 self._original = [library.num_threads for library in self._libraries]
-                self._threads = min([usable_cores(), *self._original])
+                self._threads = min([usable_cores(), *(self._original or _stated_threads())])
                 self._set(repeat(1))
             self._holders += 1
             return self._threads
@@ -66,11 +66,17 @@ class _BlasHold:
         Any thread may be the first to enter or the last to leave, so that claim is dropped both
         before and after.
         """
-        for library, threads in zip(self._libraries, counts, strict=False):
+        for library, threads in zip(self._libraries or (), counts, strict=False):
             disown = getattr(library, "clear_controlling_thread", lambda force: None)
             disown(force=True)
             library.set_num_threads(threads)
             disown(force=True)
+
+
+def _stated_threads() -> list[int]:
+    """For a BLAS that threadpoolctl does not know, such as Apple's Accelerate."""
+    stated = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"))
+    return [int(count) for count in stated if count.isdigit() and int(count)]
 
 
 def usable_cores() -> int:
