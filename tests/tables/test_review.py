@@ -195,3 +195,14 @@ def test_the_commands_say_who_made_each_change(table, review, reviewed, tmp_path
             ("reviewer", "rejected"): 80,
             ("unmar", "flagged"): 1,
         }
+
+
+def test_a_correction_is_not_cut_to_a_file_of_whole_numbers(truth, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    counts = (10 * truth).astype("uint8").set_axis(list("abcd"), axis=1)
+    counts.to_parquet("counts.parquet")
+    lines(counts, ("b", 5, 9, "shift", 300.5, "correct")).to_csv("review.csv")
+    assert main(["decompose", "counts.parquet", "--review", "review.csv", "--memory", "150kB"]) == 0
+    cleaned = pd.read_parquet("unmar-results/cleaned.parquet")
+    assert cleaned["a"].dtype == "uint8"
+    assert (counts - cleaned)["b"].iloc[6:9].eq(300.5).all()

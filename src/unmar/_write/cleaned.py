@@ -16,11 +16,10 @@ from unmar._blocks.writing import write_npy
 from unmar._errors import InputError
 from unmar._formulas import as_plain_text
 from unmar._linalg.arrays import marked_places, to_numpy
-from unmar._lowrank.core.result import BlockArrays
 from unmar._read.sniff.cells import number_text
 from unmar._read.table import Origin, Table
 from unmar._read.tables.streamed import LargeParquet
-from unmar._tables.findings import names_at
+from unmar._tables.findings import Findings, names_at
 from unmar._tables.outputs import REASONS, SOURCES, Cells
 from unmar._write.output import write_csv
 from unmar._write.parquet import write_parquet
@@ -36,20 +35,17 @@ class _Changes(NamedTuple):
     reasons: np.ndarray
 
 
-def write_cleaned(folder: Path, table: Table, cells: BlockArrays[Cells], complete: bool) -> None:
-    """Write cleaned.csv, .npy or .parquet, and changes.csv.
-
-    A `complete` table has no gap left and no correction, so it can keep a type of whole numbers.
-    """
+def write_cleaned(folder: Path, table: Table, found: Findings) -> None:
+    """Write cleaned.csv, .npy or .parquet, and changes.csv."""
+    cells, corrected = found.cells, found.review.corrected_columns if found.review else set()
     listed, blocks = folder / "changes.csv", cells.map(_cleaned)
     if isinstance(table, LargeParquet):
         write_parquet(
-            folder / "cleaned.parquet", table, _listing(listed, table, blocks), whole=True
+            folder / "cleaned.parquet", table, _listing(listed, table, blocks), True, corrected
         )
     elif table.array_type is not None:
-        dtype = (
-            table.array_type if table.array_type.kind in "iu" and complete else cells.blocks.dtype
-        )
+        whole = table.array_type.kind in "iu" and not (corrected or found.sums.left_empty.any())
+        dtype = table.array_type if whole else cells.blocks.dtype
         parts = (x.astype(dtype, copy=False) for x in _listing(listed, table, blocks))
         shape = cells.shape[:: -1 if table.transposed else 1]
         write_npy(folder / "cleaned.npy", parts, shape, table.transposed)

@@ -1,6 +1,6 @@
 """Writing a matrix as Parquet, a row group at a time, beside its file's labels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,16 @@ _CARRIED_ROWS = 4096
 
 
 def write_parquet(
-    path: Path, table: LargeParquet, parts: Iterable[np.ndarray], whole: bool
+    path: Path,
+    table: LargeParquet,
+    parts: Iterable[np.ndarray],
+    whole: bool,
+    corrected: Collection[int] = (),
 ) -> None:
-    """Write blocks of rows with the labels. A `whole` table keeps all its columns and types."""
+    """Write blocks of rows with the labels.
+
+    A `whole` table keeps all its columns, and the types of those that are not `corrected`.
+    """
     import pyarrow.parquet
 
     others = [*table.labels, *table.unused] if whole else [*table.labels]
@@ -24,7 +31,8 @@ def write_parquet(
         for values, carried in _beside(table, others, _regrouped(parts, table.group_bytes)):
             lines = dict(zip(table.values.columns, values.T, strict=True))
             if whole:
-                lines = {x: _as_stored(line, schema.field(x).type) for x, line in lines.items()}
+                kept = (x for place, x in enumerate(table.values.columns) if place not in corrected)
+                lines |= {x: _as_stored(lines[x], schema.field(x).type) for x in kept}
             lines |= {other: carried[other] for other in others}
             group = pyarrow.table({x: lines[x] for x in schema.names if x in lines})
             # With its own record of the index and the types, pandas restores them.

@@ -38,9 +38,7 @@ def write_matrix(
 
 def write_findings(folder: Path, table: Table, found: Findings) -> None:
     """Write the cleaned table and its changes, the flags, the parts, and the lists of findings."""
-    corrected = found.review.corrected_columns if found.review else set()
-    complete = not (found.sums.left_empty.any() or corrected)
-    write_cleaned(folder, table, found.cells, complete)
+    write_cleaned(folder, table, found)
     for name, part in (
         ("flags", Cells.flags),
         ("low_rank", Cells.low_rank),
