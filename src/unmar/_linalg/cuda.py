@@ -50,9 +50,12 @@ def launch(source: str, name: str, threads: int, arguments: Sequence[Any]) -> No
     The first two arguments are arrays, whose types the source knows as `cell` and `real`. Arrays
     must be contiguous. An int is passed as long long, and a float as double.
     """
-    cell, real = (_C_TYPES[type_name(array)] for array in arguments[:2])
-    source = f"typedef {cell} cell;\ntypedef {real} real;\n{_PRELUDE}{source}"
-    _run(source, name, -(-threads // THREADS), arguments)
+    _run(complete(source, *map(type_name, arguments[:2])), name, -(-threads // THREADS), arguments)
+
+
+def complete(source: str, cell: str, real: str) -> str:
+    """A source as it is compiled, for data and a state of these types."""
+    return f"typedef {_C_TYPES[cell]} cell;\ntypedef {_C_TYPES[real]} real;\n{_PRELUDE}{source}"
 
 
 def _run(source: str, name: str, groups: int, arguments: Sequence[Any]) -> None:

@@ -26,9 +26,9 @@ dataclass with the field `fused` and the method `apply(x, Z, L)`."""
 _TRIED_GPUS: dict[tuple[object, ...], bool] = {}
 
 
-def first_precision(blocks: Blocks) -> str:
+def first_precision(blocks: Blocks, large_from: int = FUSED_FROM_CELLS) -> str:
     """float32 for a large matrix, unless its device would multiply with fewer bits than that."""
-    large = blocks.shape[0] * blocks.shape[1] >= FUSED_FROM_CELLS
+    large = blocks.shape[0] * blocks.shape[1] >= large_from
     return "float32" if large and not blocks.sweep(_rounds_products) else "float64"
 
 

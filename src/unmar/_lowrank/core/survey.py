@@ -1,5 +1,6 @@
 """A first look at the data: gaps, infinite cells and the size of a typical entry."""
 
+import math
 import warnings
 from dataclasses import dataclass
 
@@ -29,7 +30,9 @@ class Survey:
     def empty_columns(self) -> np.ndarray:
         return np.flatnonzero(self.column_counts == 0)
 
-    def warn_of_empty(self, labels: Labels, *, transposed: bool = False, depth: int = 3) -> None:
+    def warn_of_empty(
+        self, labels: Labels, *, transposed: bool = False, depth: int = 3, where: str = ""
+    ) -> None:
         empty = (self.empty_rows, self.empty_columns)[:: -1 if transposed else 1]
         for word, name, positions in zip(
             ("row", "column"), (labels.row_name, labels.column_name), empty, strict=True
@@ -37,7 +40,7 @@ class Survey:
             if len(positions):
                 names = listing([name(position) for position in positions])
                 warnings.warn(
-                    f"No value is observed in {word}{'s' * (len(positions) > 1)} {names}: "
+                    f"No value is observed in {word}{'s' * (len(positions) > 1)} {names}{where}: "
                     "`low_rank` has nothing to go on there, and holds NaN.",
                     DataWarning,
                     stacklevel=depth,
@@ -56,7 +59,7 @@ def survey(blocks: Blocks, labels: Labels, *, transposed: bool = False) -> Surve
     """Survey the data, refusing infinite cells."""
     rows, columns = blocks.shape
     stride = max(1, rows * columns // _SAMPLE_CELLS)
-    while np.gcd(stride, columns) > 1:  # visit every column
+    while math.gcd(stride, columns) > 1:  # visit every column
         stride += 1
     sums = blocks.sweep(_survey_block, stride)
     if sums.infinite:
@@ -70,8 +73,13 @@ def survey(blocks: Blocks, labels: Labels, *, transposed: bool = False) -> Surve
         column_counts=sums.counts,
         empty_rows=np.array(sums.empty_rows, dtype=int),
         observed_share=float(sums.counts.sum()) / (rows * columns),
-        typical=float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else 1.0,
+        typical=_lower_median(sizes) if len(sizes) else 1.0,
     )
+
+
+def _lower_median(values: np.ndarray) -> float:
+    middle = (len(values) - 1) // 2
+    return float(np.partition(values, middle)[middle])
 
 
 def refuse_infinite(blocks: Blocks, labels: Labels, transposed: bool = False) -> None:

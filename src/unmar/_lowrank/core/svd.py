@@ -82,10 +82,12 @@ class GramSVD:
 
     precision: str
     """Of the state."""
+    products_in: str = "float64"
+    """float32 will do while the condition number is small."""
 
     def products(self, block: Block, tiles: Tiles) -> Products:
-        doubles = (cast(tile, "float64") for _, tile in tiles)
-        gram = add_up(adjoint(tile) @ tile for tile in doubles)
+        parts = (cast(tile, self.products_in) for _, tile in tiles)
+        gram = add_up(cast(adjoint(tile) @ tile, "float64") for tile in parts)
         SweepState(block).P = None
         return Products(gram)
 
@@ -141,9 +143,14 @@ class PartialSVD:
         """Whether the last rank filled the basis, so that the true one may be higher."""
         self._choose(np.empty((shape[1], 0)), 0, 3 * _REGISTER, gram_is_accurate=True, bias=1.0)
 
-    def strategy(self, precision: str) -> Strategy:
-        """The one that was last chosen, for a state in this precision."""
-        return GramSVD(precision) if self.basis is None else SubspaceSVD(precision, self.basis)
+    def strategy(self, precision: str, rough: bool = False) -> Strategy:
+        """The one that was last chosen, for a state in this precision.
+
+        `rough` lets a Gram matrix be taken in that precision too.
+        """
+        if self.basis is None:
+            return GramSVD(precision, precision if rough else "float64")
+        return SubspaceSVD(precision, self.basis)
 
     def plan(
         self,
@@ -170,6 +177,11 @@ class PartialSVD:
         self.rank = rank
         condition = spectrum.values.max(initial=0.0) / floor
         self._choose(spectrum.right, rank, wanted, condition < np.sqrt(accuracy / _EPS), bias)
+
+    def start_from(self, vectors: Array) -> None:
+        """Take these orthonormal vectors for the leading ones."""
+        self.rank = vectors.shape[1]
+        self._choose(vectors, self.rank, self.rank + self.padding, gram_is_accurate=True, bias=1.0)
 
     @property
     def random_state(self) -> Mapping[str, Any]:

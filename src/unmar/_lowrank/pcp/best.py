@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unmar._blocks.protocol import Block, Blocks
-from unmar._linalg.arrays import Array, like
+from unmar._linalg.arrays import Array, copied, like
 from unmar._lowrank.core.svd import Factors
 from unmar._lowrank.core.sweep import left_factor
-from unmar._lowrank.pcp.certificate import Candidate, Gap
+from unmar._lowrank.pcp.certificate import Candidate
 from unmar._lowrank.pcp.rules import PursuitState, PursuitStep
 
 
@@ -23,7 +23,7 @@ class BestPair:
 
     primal: float = math.inf
     dual: float = math.inf
-    """The part of the gap that each accounts for."""
+    """L's part of the gap, and the gap that Y has proved. Infinite while there is none."""
     right: Array | None = None
     values: np.ndarray | None = None
     nu: float = 0.0
@@ -34,22 +34,18 @@ class BestPair:
         self.right, self.values = coming.factors.right, coming.factors.values
         self.primal, self.nu = part, coming.step.penalty.nu
 
-    def take_dual(self, blocks: Blocks, coming: Candidate, part: float) -> None:
-        blocks.sweep(_keep_dual, coming)
-        self.dual = part
+    def take_dual(self, blocks: Blocks, gap: float) -> None:
+        """Copy the Y / lam that the polish has left in Z."""
+        blocks.sweep(_keep_dual)
+        self.dual = gap
 
-    def candidates(self, step: PursuitStep) -> list[Candidate]:
-        """The pair, once both are there."""
-        if self.values is None or self.dual == math.inf:
-            return []
+    def pair(self, step: PursuitStep, dual: str) -> Candidate:
+        """The best L, with the Y in this array of the state."""
+        assert self.values is not None
         factors = Factors(like(np.eye(len(self.values)), self.right), self.right, self.values)
-        step = replace(step, penalty=replace(step.penalty, nu=self.nu))
-        return [Candidate.kept(factors, step, PursuitState.dual)]
-
-    def correct(self, proved: Gap) -> None:
-        """Replace the estimates of the two parts by what the certificate found."""
-        self.dual = 1 - 1 / proved.norm
-        self.primal = proved.strict - self.dual
+        return Candidate.kept(
+            factors, replace(step, penalty=replace(step.penalty, nu=self.nu)), dual
+        )
 
 
 def keep_primal(block: Block, coming: Candidate) -> None:
@@ -59,11 +55,6 @@ def keep_primal(block: Block, coming: Candidate) -> None:
         block.store(PursuitState.left, rows, left, block.typed("float64"))
 
 
-def _keep_dual(block: Block, coming: Candidate) -> None:
-    """Store the coming Y / lam."""
-    step = coming.step
-    for rows in coming.tiles(block):
-        _, L, Z = coming.parts(block, rows)
-        with np.errstate(over="ignore"):
-            C = step.penalty.project(step.parts(block.read(rows), Z, L, step.gain)[2], step.mu)
-        block.store(PursuitState.dual, rows, C / coming.bound, block.typed("float64"))
+def _keep_dual(block: Block) -> None:
+    state = PursuitState(block)
+    state.dual = copied(state.Z)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from unmar._blocks.protocol import Block, Blocks, accumulate, add_up
+from unmar._convergence import Status
 from unmar._linalg.arrays import Array, adjoint, cast, copied, like, namespace, to_numpy
 from unmar._linalg.factor import eigenvalues, orthonormal
 from unmar._lowrank.core.svd import Factors, Products
@@ -13,7 +14,7 @@ from unmar._lowrank.core.sweep import left_factor, thin_tile_rows
 from unmar._lowrank.pcp.norm import Pairs, norm_bound
 from unmar._lowrank.pcp.rules import PursuitState, PursuitStep, StepSums
 
-_STILL = 1e-60
+STILL = 1e-60
 """A mu so small that a step leaves Y as it is, and only takes its sums."""
 _PANEL_ROWS = 4096
 """Mirroring and adding up a wide Gram matrix takes as long as some 500 rows of its product."""
@@ -38,8 +39,8 @@ class Gap:
         return max(self.strict - self.primal, 1 - 1 / self.norm)
 
 
-def measure(step: PursuitStep, sums: StepSums, values: np.ndarray, norm: float) -> Gap:
-    """The gap, given a sweep's sums, the singular values of L and the spectral norm of Y = mu C.
+def measure(step: PursuitStep, sums: StepSums, nuclear: float, norm: float) -> Gap:
+    """The gap, given a sweep's sums, the nuclear norm of L and the spectral norm of Y = mu C.
 
     With R = X - L, the objective is f = |L|_* + g(R), and no L has one below d(Y / norm), where
     d(Y) = <Y, X> - g*(Y). As g* is quadratic,
@@ -49,7 +50,7 @@ def measure(step: PursuitStep, sums: StepSums, values: np.ndarray, norm: float) 
 
     X itself does not appear, so a huge cell cancels exactly. See docs/algorithms.md.
     """
-    penalty, mu, nuclear = step.penalty, step.mu, float(values.sum())
+    penalty, mu = step.penalty, step.mu
     energy = mu**2 * sums.energy
     constant, conjugate, overlong = penalty.bound(energy)
     capped = nuclear + penalty.lam * sums.misfit + constant
@@ -59,9 +60,10 @@ def measure(step: PursuitStep, sums: StepSums, values: np.ndarray, norm: float) 
     if not capped > 0:
         return Gap(objective, norm, 0.0, 0.0, 0.0)
     lost = (slack - (1 - 1 / norm) * conjugate) / norm
-    relative, strict = (max(1 - 1 / norm + lost / total, 0.0) for total in (objective, capped))
+    relative = max(1 - 1 / norm + lost / objective, 0.0)
+    strict = max(1 - 1 / norm + lost / capped, relative)
     primal = max(mu * sums.slack + penalty.nu * energy / 2, 0.0) / capped
-    return Gap(objective, norm, relative, max(strict, relative), primal)
+    return Gap(objective, norm, relative, strict, primal)
 
 
 def estimate_norm(step: PursuitStep, factors: Factors, products: Products) -> float:
@@ -97,10 +99,11 @@ class Candidate:
 
     @classmethod
     def kept(cls, factors: Factors, step: PursuitStep, dual: str) -> "Candidate":
-        return cls(factors, replace(step, mu_old=_STILL, mu=_STILL, relax=1.0), dual)
+        return cls(factors, replace(step, mu_old=STILL, mu=STILL, relax=1.0), dual)
 
     @property
     def bound(self) -> float:
+        """C over Y / lam."""
         return self.step.penalty.lam / self.step.mu
 
     def tiles(self, block: Block, of: slice | None = None) -> Iterator[slice]:
@@ -120,13 +123,29 @@ class Candidate:
             Z *= scale
         return left, left @ like(adjoint(self.factors.right), left), Z
 
+    def arrays(self, block: Block, rows: slice) -> tuple[Array, Array, Array]:
+        """Some rows of the left factor, of L and of C. A kept Y needs no step, but for its gaps."""
+        return self.stepped(block, rows)[:3] if self.dual is None else self.parts(block, rows)
+
     def stepped(self, block: Block, rows: slice) -> tuple[Array, Array, Array, StepSums]:
         """Some rows of the left factor, of L and of C, with the step's sums."""
         left, L, C = self.parts(block, rows)
-        sums = self.step.apply(block.read(rows), C, L)
+        sums = self.step.at(block, rows).apply(block.read(rows), C, L)
         if self.dual is None:  # beside the C of a kept Y, L is lost in rounding
             C -= L
         return left, L, C, sums
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a run ended. The answer is in terms of the blocks' state."""
+
+    answer: Candidate
+    gap: Gap
+    status: Status
+    n_iter: int
+    slow: bool
+    """Whether it took a whole wave of mu."""
 
 
 def certify(blocks: Blocks, candidate: Candidate, energy: float, direct: bool = False) -> Gap:
@@ -139,7 +158,7 @@ def certify(blocks: Blocks, candidate: Candidate, energy: float, direct: bool = 
     # The triangle inequality makes this an upper bound on |L|_*, whatever rounding did to the
     # orthogonality of the factors.
     lengths = to_numpy(dual.last.lengths) * to_numpy(_squared_lengths(right))
-    return measure(candidate.step, dual.last.sums, np.sqrt(lengths), norm)
+    return measure(candidate.step, dual.last.sums, float(np.sqrt(lengths).sum()), norm)
 
 
 @dataclass

@@ -10,10 +10,15 @@ zero. But if X is L on most cells, L = U S V' follows from those cells alone, an
    such that Y V = U and Y'U = V. That is the least-squares certificate of Candes, Li, Ma and Wright
    (2011), and Richardson's iteration with momentum solves for it.
 
-Both invert the map that takes a tangent matrix, zeroes its cells with errors or gaps, and projects
-it back. If those cells lie at random, a share p is free, and the tangent space has a share d of all
-dimensions, its eigenvalues fill (sqrt(p (1 - d)) +- sqrt(d (1 - p)))^2 (Wachter's law). Polyak's
-heavy ball for that range has the step 1 / (p (1 - d)) and the momentum d (1 - p) / (p (1 - d)).
+While the cut still falls through the errors, a Gauss-Newton step need not be exact. At a low rank
+it then reads only a cross, as IRCUR does (Cai and others, 2021): some columns to move the left
+factor, and some rows to move V.
+
+Both stages invert the map that takes a tangent matrix, zeroes its cells with errors or gaps, and
+projects it back. If those cells lie at random, a share p is free, and the tangent space has a share
+d of all dimensions, its eigenvalues fill (sqrt(p (1 - d)) +- sqrt(d (1 - p)))^2 (Wachter's law).
+Polyak's heavy ball for that range has the step 1 / (p (1 - d)) and the momentum
+d (1 - p) / (p (1 - d)).
 
 Each step of either is one pass, and gains about a digit. Neither proves anything: the certificate
 judges the pair as it does any other.
@@ -22,7 +27,6 @@ judges the pair as it does any other.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -35,14 +39,15 @@ from unmar._linalg.arrays import (
     inner,
     like,
     namespace,
+    to_numpy,
     type_name,
 )
-from unmar._linalg.factor import eigenvalues
+from unmar._linalg.factor import eigenvalues, whitener
 from unmar._lowrank.core.svd import Factors, Products, SubspaceSVD
 from unmar._lowrank.core.sweep import set_precision, thin_tile_rows
 from unmar._lowrank.pcp.best import keep_primal
 from unmar._lowrank.pcp.certificate import Candidate
-from unmar._lowrank.pcp.rules import PursuitState, PursuitStep, scaled_tile
+from unmar._lowrank.pcp.rules import PursuitState, PursuitStep, scaled_tile, wider
 
 MOST_PASSES = 25
 """For each of the two stages."""
@@ -57,11 +62,14 @@ _SHRINK = 0.6
 """The cut falls at least so fast, or else the errors beneath it would hold it up."""
 _STALL = 0.75
 """A residual that falls more slowly than this has met dense noise, or lacks a component."""
+_STRIDE, _UNLIKE = 13, 0.4
+"""A cross has every so many-th row and column: a prime, which few periods in data share. It is used
+if the factors' Gram matrices on it, scaled up, are within the second of the whole ones."""
 _FINEST_CUT = 100.0
 """In units of rounding of a typical cell of L, whose largest cells are ten times that."""
 _ROOM = 0.01
 """The proof of the norm knows the rest of Y'Y to be so far below 1. See `norm_bound`."""
-_INSIDE = 1 - 2.0**-20
+INSIDE = 1 - 2.0**-20
 """Off the errors Y / lam stops just short of the edge of its box, which marks the support of S."""
 
 
@@ -146,15 +154,11 @@ class Finish:
         cells, eps = math.prod(self.blocks.shape), float(np.finfo(self.precision).eps)
         lam = self.step.penalty.lam
         self.cut, before = min(2 * lam / self.step.mu, _FIRST_CUT), math.inf
-        for _ in range(MOST_PASSES):
-            sums = self.blocks.sweep(
-                _gauss_newton,
-                factors,
-                self.step,
-                self.precision,
-                self._cuts(factors),
-                self._stretch(factors),
-            )
+        reach = _CUT
+        for turn in range(MOST_PASSES):
+            cross = slice(turn % _STRIDE, None, _STRIDE) if reach == _CUT else None
+            given = self.step, self.precision, self._cuts(factors), self._stretch(factors), cross
+            sums = self.blocks.sweep(_gauss_newton, factors, *given)
             reach = _CUT if self.free - sums.kept / cells > _FEW else _LATE_CUT
             self.free, rms = sums.kept / cells, math.sqrt(sums.energy / max(sums.kept, 1))
             if self.free < observed / 2 or (moved := self._moved(factors, sums)) is None:
@@ -236,27 +240,54 @@ def resume(block: Block, rows: slice, Z: Array, L: None, *, found: Candidate, mu
 
 
 def _gauss_newton(
-    block: Block, factors: Factors, step: PursuitStep, precision: str, cut: _Cut, stretch: float
+    block: Block,
+    factors: Factors,
+    step: PursuitStep,
+    precision: str,
+    cut: _Cut,
+    stretch: float,
+    cross: slice | None,
 ) -> _Residual:
-    state, cap = PursuitState(block), step.penalty.cap
-    total: Array = None
+    state, whole = PursuitState(block), slice(None)
     left = state.left @ like(factors.mix, state.left)
     rounded, V = cast(left, precision), like(factors.right, left, precision)
-    across = like(factors.right.T, left, precision)
     by_row, by_column = cut.of(left, rounded)
-    for rows in block.tiles(thin_tile_rows(factors.rank)):
+    if cross is None or not (_is_typical(V, cross) and _is_typical(left, cross)):
+        cross = whole
+    stride = cross.step or 1
+
+    def trimmed(x: Array, low: Array, gain: float, *cuts: Array) -> tuple[Array, float, float]:
+        given = like(x, x), low, wider(x, low, gain), *(like(part, low) for part in cuts)
+        return step.fastest(trim, low)(*given, step.penalty.cap)
+
+    total: Array = None
+    some, every = like(V[cross, :], V), like(V.T, V)
+    for rows in block.tiles(stride * thin_tile_rows(factors.rank)):
         x, gain = scaled_tile(block, rows, precision, step.gain)
-        R = rounded[rows, :] @ across
-        counts, energy, misfit = step.fastest(trim, R)(
-            x, R, _wider(x, R, gain), by_row[rows], by_column, cap
-        )
+        R = rounded[rows, :] @ (every if cross is whole else some.T)
+        counts, energy, misfit = trimmed(x[:, cross], R, gain, by_row[rows], by_column[cross])
         # A row's step makes up for its own missing cells, unless so few are left that it is noisy.
-        share = clip(counts / block.shape[1], 0.25)[:, None] / stretch
-        left[rows, :] += cast(R @ V, "float64") / share
-        kept, cross = float(namespace(R).sum(counts)), rounded[rows, :].T @ R
-        total = accumulate(total, _Residual(kept, energy, misfit, None, cross))
+        share = clip(counts / block.shape[1], 0.25 / stride)[:, None] / stretch
+        left[rows, :] += cast(R @ some, "float64") / share
+        scale, taken = block.shape[1] / R.shape[1], rows
+        sums = scale * float(namespace(R).sum(counts)), scale * energy, scale * misfit
+        if cross is not whole:
+            first = min((cross.start - rows.start) % stride, rows.stop - rows.start)
+            taken = slice(rows.start + first, rows.stop, stride)
+            R = rounded[taken, :] @ every
+            trimmed(x[first::stride, :], R, gain, by_row[taken], by_column)
+        total = accumulate(total, _Residual(*sums, None, stride * rounded[taken, :].T @ R))
     state.left, total.gram = left, left.T @ left
     return total
+
+
+def _is_typical(factor: Array, rows: slice) -> bool:
+    """Whether these rows can stand for all."""
+    if factor.shape[0] < _STRIDE * factor.shape[1] / _UNLIKE**2:  # not even at random
+        return False
+    whiten = whitener(to_numpy(cast(factor.T @ factor, "float64")), 1e-7)
+    sample = to_numpy(factor[rows, :]) @ whiten
+    return _spectral_norm(_STRIDE * sample.T @ sample - np.eye(whiten.shape[1])) < _UNLIKE
 
 
 def _richardson(block: Block, factors: Factors, step: PursuitStep, cut: _Cut, move: _Move) -> _Lack:
@@ -281,12 +312,12 @@ def _richardson(block: Block, factors: Factors, step: PursuitStep, cut: _Cut, mo
         (x, gain), Y = scaled_tile(block, rows, type_name(Z), step.gain), Z[rows, :]
         if move.B is None:
             L = first[rows, :] @ second
-            step.fastest(mark, Z)(x, Y, L, _wider(x, Z, gain), by_row[rows], by_column)
+            step.fastest(mark, Z)(x, Y, L, wider(x, Z, gain), by_row[rows], by_column)
             # Errors of one sign would give Y a large constant part: let the other cells cancel it.
             L[...] = xp.mean(Y, axis=1, keepdims=True) * -move.length
-            step.fastest(nudge, Z)(x, Y, L, _INSIDE)
+            step.fastest(nudge, Z)(x, Y, L, INSIDE)
         else:
-            step.fastest(nudge, Z)(x, Y, first[rows, :] @ second, _INSIDE)
+            step.fastest(nudge, Z)(x, Y, first[rows, :] @ second, INSIDE)
         lack[rows, :] = U[rows, :] - lam * cast(Y @ V, "float64")
         if not move.core_only:
             image = accumulate(image, lam * cast(rounded[rows, :].T @ Y, "float64"))
@@ -301,10 +332,6 @@ def _widening(factor: Array, usual: float) -> Array:
 
 def _spectral_norm(square: Array) -> float:
     return math.sqrt(max(eigenvalues(square.T @ square)[-1], 0.0))
-
-
-def _wider(x: Array, other: Array, gain: float) -> Any:
-    return np.promote_types(type_name(x), type_name(other)).type(gain)
 
 
 def _residual(x: Array, low: Array, gain: float) -> Array:
@@ -329,7 +356,7 @@ def mark(x: Array, z: Array, low: Array, gain: float, by_row: Array, by_column: 
     z[...] = xp.where(abs(R) >= by_row[:, None] * by_column, xp.sign(R), 0.0)
 
 
-def nudge(x: Array, z: Array, change: Array, limit: float) -> None:
+def nudge(x: Array, z: Array, change: Array, limit: float, weights: Array | None = None) -> None:
     """Add `change` to the observed cells of Z that are within the limit, without passing it."""
-    xp = namespace(z)
-    z[...] = xp.where((abs(z) < limit) & ~xp.isnan(x), clip(z + change, -limit, limit), z)
+    xp, edge = namespace(z), limit if weights is None else weights * limit
+    z[...] = xp.where((abs(z) < edge) & ~xp.isnan(x), clip(z + change, -edge, edge), z)

@@ -6,8 +6,7 @@ their roles. All are in units in which a typical cell is 1.
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -31,11 +30,14 @@ class Penalty(ABC):
     With a `radius`, the second term is radius |R - S|_F instead (Zhang, Yan and Wright, 2021). That
     is the least, over nu, of the first form plus nu radius^2 / 2, so nu is then a variable. g* is
     zero where also |Y|_F <= radius.
+
+    `weights` multiplies lam, group by group, in the tile that the penalty is applied to.
     """
 
     lam: float
     nu: float = 0.0
-    radius: float | None = None
+    radius: float = math.inf
+    weights: Array = 1.0
 
     @abstractmethod
     def sizes(self, A: Array) -> Array:
@@ -46,12 +48,26 @@ class Penalty(ABC):
         return 1.0
 
     @property
-    def knee(self) -> float:
-        return self.nu * self.lam
+    def weighted(self) -> bool:
+        return not isinstance(self.weights, float)
 
     @property
-    def cap(self) -> float:
-        return max(_CAP, self.knee)
+    def knee(self) -> Array:
+        return self.weights * (self.nu * self.lam)
+
+    @property
+    def cap(self) -> Array:
+        return clip(self.knee, _CAP) if self.weighted else max(_CAP, self.knee)
+
+    def edge(self, mu: float) -> Array:
+        """The greatest length of a group of C = Y / mu."""
+        return self.weights * (self.lam / mu)
+
+    def kernel_numbers(self, mu: float) -> tuple[float, float, float, float, float]:
+        """What a fused step needs in place of `project` and `value`, for a weight of 1."""
+        knee = self.nu * self.lam
+        curve = 0.5 / knee if knee else 0.0
+        return 1 / (1 + self.nu * mu), self.lam / mu, knee, curve, max(_CAP, knee)
 
     def scaled(self, x: Array, gain: float, precision: str) -> Array:
         """The data times the gain. A group that would overflow is shortened, but not turned."""
@@ -64,7 +80,7 @@ class Penalty(ABC):
 
     def project(self, T: Array, mu: float) -> Array:
         """The C that minimises g*(mu C) / mu + |C - T|_F^2 / 2, so that g* allows Y = mu C."""
-        bound = self.lam / mu
+        bound = self.edge(mu)
         return T * (bound / clip(self.sizes(T), bound * (1 + self.nu * mu)))
 
     def value(self, R: Array, T: Array, C: Array, mu: float) -> tuple[float, float, float]:
@@ -74,48 +90,53 @@ class Penalty(ABC):
         """
         xp, size = namespace(R), self.sizes(R)
         capped, excess, rounding = size, 0.0, 0.0
-        if float(xp.max(size)) > self.cap:
+        if float(xp.max(size)) > _CAP:
             largest = float(xp.finfo(size.dtype).max)
-            size, capped = clip(size, None, largest), clip(size, None, min(self.cap, largest))
-            excess = float(xp.sum(size - capped))
-        if self.knee:  # what Huber's parabola takes off |R|
+            size = clip(size, None, largest)
+            capped = clip(size, None, self.cap if self.weighted else min(self.cap, largest))
+            excess = self._total(size - capped)
+        if self.nu:  # what Huber's parabola takes off |R|
             core = clip(size, None, self.knee)
-            rounding = inner(core, 0.5 / self.knee * core - 1)
+            rounding = self._total(core * (0.5 / self.knee * core - 1))
         slack = self._misalignment(R, size, T, C, mu) + self.lam / mu * rounding
-        return float(xp.sum(capped)) + rounding, excess, slack
+        return self._total(capped) + rounding, excess, slack
 
     def bound(self, energy: float) -> tuple[float, float, float]:
         """What the duality gap needs, given |Y|_F^2.
 
         That is the term that `value` leaves out, g*(Y), and the factor by which Y is too long.
         """
-        if self.radius is None:
+        if self.radius == math.inf:
             return 0.0, self.nu * energy / 2, 1.0
         return self.nu * self.radius**2 / 2, 0.0, math.sqrt(energy) / self.radius
 
-    def adapted(self, energy: float, mu: float) -> Self:
-        """With the nu whose projection would have put the last Y on the sphere of the `radius`."""
-        if self.radius is None:
-            return self
-        return replace(self, nu=max((1 + self.nu * mu) * self.bound(energy)[2] - 1, 0.0) / mu)
+    def next_nu(self, energy: float, mu: float) -> float:
+        """The nu whose projection would have put the last Y on the sphere of the `radius`."""
+        if self.radius == math.inf:
+            return self.nu
+        return max((1 + self.nu * mu) * math.sqrt(energy) / self.radius - 1, 0.0) / mu
 
-    def errors(self, R: Array, direction: Array) -> Array:
-        """The best S for R, on the groups in which `direction` = Y / lam has length 1."""
+    def errors(self, R: Array) -> Array:
+        """The best S for R."""
+        if not self.nu:
+            return R
         size = self.sizes(R)
-        share = clip(size - self.knee, 0.0) / clip(size, float(np.finfo(float).tiny))
-        return R * namespace(R).where(self.sizes(direction) >= 1 - 1e-9, share, 0.0)
+        return R * (clip(size - self.knee, 0.0) / clip(size, float(np.finfo(float).tiny)))
+
+    def _total(self, sizes: Array) -> float:
+        return inner(self.weights, sizes) if self.weighted else float(namespace(sizes).sum(sizes))
 
     def _misalignment(self, R: Array, size: Array, T: Array, C: Array, mu: float) -> float:
-        """The sum of b |R_k| - <C_k, R_k>, where b = lam / mu.
+        """The sum of b |R_k| - <C_k, R_k>, where b is the edge.
 
         With c = C_k / b and r = R_k / |R_k|, a term is b |R_k| (1 - |c|^2 + |c - r|^2) / 2. For a
         gross error the first part is exactly zero and the second is rounding squared.
         """
-        bound, real = self.lam / mu, namespace(R).finfo(size.dtype)
+        bound, real = self.edge(mu), namespace(R).finfo(size.dtype)
         reach = clip(self.sizes(T), None, bound * (1 + self.nu * mu)) / (bound * (1 + self.nu * mu))
         turn = self.sizes(C * (1 / bound) - R * (1 / clip(size, float(real.smallest_normal))))
         weight = clip(size, None, 1 / float(real.eps))
-        return bound / 2 * inner(weight, 1 - reach * reach + turn * turn)
+        return inner(bound / 2 * weight, 1 - reach * reach + turn * turn)
 
 
 class ComplexL1(Penalty):
@@ -142,7 +163,7 @@ class RowNorms(Penalty):
 
 
 class L1(ComplexL1):
-    """Real cells, for which the projection is a clip. The fused kernels compute this penalty."""
+    """Real cells, for which the projection is a clip."""
 
     def scaled(self, x: Array, gain: float, precision: str) -> Array:
         """A cell that overflows still has its sign."""
@@ -150,12 +171,8 @@ class L1(ComplexL1):
 
     def project(self, T: Array, mu: float) -> Array:
         damped = T * (1 / (1 + self.nu * mu)) if self.nu else T
-        return clip(damped, -self.lam / mu, self.lam / mu)
-
-    def kernel_numbers(self, mu: float) -> tuple[float, ...]:
-        """What the fused `pursuit_step` needs in place of `project` and `value`."""
-        curve = 0.5 / self.knee if self.knee else 0.0
-        return 1 / (1 + self.nu * mu), self.lam / mu, self.knee, curve, self.cap
+        bound = self.edge(mu)
+        return clip(damped, -bound, bound)
 
     def _misalignment(self, R: Array, size: Array, T: Array, C: Array, mu: float) -> float:
-        return inner(self.lam / mu - namespace(R).sign(R) * C, size)
+        return inner(self.edge(mu) - namespace(R).sign(R) * C, size)

@@ -6,14 +6,19 @@ Large NumPy inputs take the fused version in `kernels` instead, and GPU arrays t
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from unmar._blocks.protocol import Block, Stored, T
-from unmar._linalg.arrays import Array, inner, namespace, type_name
+from unmar._linalg.arrays import Array, cast, clip, inner, namespace, type_name
 from unmar._lowrank.core.fused import kernels_for
 from unmar._lowrank.core.state import SweepState
-from unmar._lowrank.pcp.penalties import L1, Penalty
+from unmar._lowrank.pcp.penalties import L1, ComplexL1, Penalty, RowNorms
+from unmar._lowrank.pcp.weights import WeightedBlock
+
+_LEAST_WEIGHT = 1e-20
+"""As good as 0 for the objective, and still safe to divide by."""
 
 
 class PursuitState(SweepState):
@@ -81,11 +86,20 @@ class PursuitStep:
 
     def __call__(self, block: Block, rows: slice, Z: Array, L: Array) -> StepSums:
         x, gain = self._read(block, rows, Z)
-        return self.apply(x, Z, L, gain)
+        return self.at(block, rows, _precision(Z)).apply(x, Z, L, gain)
+
+    def at(self, block: Block, rows: slice, precision: str = "float64") -> "PursuitStep":
+        """The step for some rows of a block, whose penalty has their weights."""
+        if not isinstance(block, WeightedBlock):
+            return self
+        weights = cast(clip(block.weights(rows), _LEAST_WEIGHT), precision)
+        if isinstance(self.penalty, RowNorms):
+            weights = namespace(weights).max(weights, axis=1, keepdims=True)
+        return replace(self, penalty=replace(self.penalty, weights=weights))
 
     def start(self, block: Block, rows: slice, Z: Array, L: None) -> None:
         """The rule Z = X, with gaps at zero and wild groups cut down, so that they cannot steer."""
-        xp, penalty = namespace(Z), replace(self.penalty, nu=0.0)
+        xp, penalty = namespace(Z), replace(self.at(block, rows, _precision(Z)).penalty, nu=0.0)
         with np.errstate(over="ignore"):
             X = penalty.scaled(*self._read(block, rows, Z), _precision(Z))
         if xp.any(gaps := xp.isnan(X)):
@@ -95,15 +109,7 @@ class PursuitStep:
     def apply(self, x: Array, Z: Array, L: Array, gain: float | None = None) -> StepSums:
         """Update Z, and return the sums from which the duality gap follows."""
         gain, penalty = self.gain if gain is None else gain, self.penalty
-        if (
-            self.fused
-            and isinstance(penalty, L1)
-            and (kernels := kernels_for(Z, __package__, examples))
-        ):
-            real, carry = np.finfo(type_name(Z)), self.mu_old / self.mu
-            numbers = carry, self.relax, real.max, *penalty.kernel_numbers(self.mu)
-            wider = np.promote_types(type_name(x), real.dtype).type
-            sums = kernels.pursuit_step(x, Z, L, wider(gain), np.array(numbers, real.dtype))
+        if self.fused and (sums := self._fused(x, Z, L, gain)) is not None:
             return StepSums(*map(float, sums))
         with np.errstate(over="ignore"):
             R, W, T = self.parts(x, Z, L, gain)
@@ -113,6 +119,20 @@ class PursuitStep:
             value = penalty.value(R, T, C, self.mu)
         return StepSums(inner(step, step), *value, inner(C, L), inner(C, C))
 
+    def _fused(self, x: Array, Z: Array, L: Array, gain: float) -> np.ndarray | None:
+        """The step by a kernel, if there is one for this penalty where Z lives."""
+        penalty, on_host, real = self.penalty, isinstance(Z, np.ndarray), np.finfo(type_name(Z))
+        numbers = self.mu_old / self.mu, self.relax, real.max, *penalty.kernel_numbers(self.mu)
+        given = x, Z, L, wider(x, Z, gain), np.array(numbers, real.dtype)
+        if type(penalty) is ComplexL1 and on_host and not penalty.weighted:
+            return kernels_for(Z, __package__, examples).complex_step(*given)
+        if type(penalty) is L1 and on_host and penalty.weighted:
+            return kernels_for(Z, __package__, examples).pursuit_step(*given, penalty.weights)
+        if type(penalty) is L1 and not penalty.weighted:
+            kernels = kernels_for(Z, __package__, examples)
+            return kernels and kernels.pursuit_step(*given)
+        return None
+
     def parts(self, x: Array, Z: Array, L: Array, gain: float) -> tuple[Array, Array, Array]:
         """R = X - L, W, and T = R + W. R and T are zero in the gaps."""
         xp, R = namespace(Z), self.penalty.scaled(x, gain, _precision(Z)) - L
@@ -120,6 +140,11 @@ class PursuitStep:
         if xp.any(gaps := xp.isnan(x)):
             return xp.where(gaps, 0.0, R), W, xp.where(gaps, 0.0, R + W)
         return R, W, R + W
+
+    def clipped(self, x: Array, Z: Array, L: Array) -> Array:
+        """C, without the step."""
+        with np.errstate(over="ignore"):
+            return self.penalty.project(self.parts(x, Z, L, self.gain)[2], self.mu)
 
     def fastest(self, rule: Callable[..., T], array: Array) -> Callable[..., T]:
         """A portable function on tiles, or its namesake in `kernels` if that suits this array."""
@@ -131,6 +156,11 @@ class PursuitStep:
         if isinstance(self.penalty, L1):
             return scaled_tile(block, rows, type_name(Z), self.gain)
         return block.read(rows), self.gain
+
+
+def wider(x: Array, other: Array, gain: float) -> Any:
+    """The gain in the finer precision of two arrays, so that a kernel keeps to it."""
+    return np.finfo(np.promote_types(type_name(x), type_name(other))).dtype.type(gain)
 
 
 def _precision(Z: Array) -> str:
