@@ -14,6 +14,26 @@ def uniform_errors(size, rank, share, seed=1):
     return X, L
 
 
+def small_matrix(name, seed=0):
+    """Rank 2, with 5% of the cells moved by 10. That of 80 x 16 has noise of 0.1 as well."""
+    shape, noise = {"40 x 36, exact": ((40, 36), 0.0), "80 x 16, noisy": ((80, 16), 0.1)}[name]
+    rng = np.random.default_rng(seed)
+    L = rng.standard_normal((shape[0], 2)) @ rng.standard_normal((2, shape[1]))
+    errors = (rng.random(shape) < 0.05) * rng.choice([-10.0, 10.0], shape)
+    return L + errors + noise * rng.standard_normal(shape)
+
+
+def unit_errors(size, rank, kind, seed=1):
+    """X and L, real or complex. 5% of the cells are moved by 1, in any direction."""
+    rng = np.random.default_rng(seed)
+
+    def normal(*shape):
+        return rng.normal(size=shape) + (1j * rng.normal(size=shape) if kind is complex else 0)
+
+    L = normal(size, rank) @ normal(rank, size) / size
+    return L + (rng.random(L.shape) < 0.05) * np.sign(normal(size, size)), L
+
+
 def real_matrices():
     """Yield each name and matrix. Those from files are left out without UNMAR_DATA."""
     import pandas as pd

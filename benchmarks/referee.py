@@ -1,7 +1,23 @@
-"""The paper's programs in cvxpy: the tests' independent truth, and the benchmarks' peer."""
+"""The papers' programs in cvxpy: the tests' independent truth, and the benchmarks' peer."""
 
 import cvxpy as cp
 import numpy as np
+
+
+def pursuit(X, lam, errors="cells", nu=0.0, weights=1.0):
+    """The optimum, L and S of Principal Component Pursuit. nu = "auto" is its square-root form."""
+    L, S = (cp.Variable(X.shape, complex=np.iscomplexobj(X)) for _ in range(2))
+    weights = np.broadcast_to(weights, X.shape)
+    rest = cp.multiply(~np.isnan(X) & (weights > 0), np.nan_to_num(X) - L - S)
+    sizes, length = cp.abs(S), cp.norm(cp.abs(rest), "fro")
+    if errors != "cells":
+        axis = int(errors == "rows")
+        sizes, weights = cp.norm(sizes, 2, axis=axis), weights.max(axis=axis)
+    cost = cp.normNuc(L) + lam * cp.sum(cp.multiply(np.where(weights > 0, weights, 1), sizes))
+    if nu:
+        cost += np.sqrt(min(X.shape) / 2) * length if nu == "auto" else length**2 / (2 * nu)
+    best = cp.Problem(cp.Minimize(cost), [] if nu else [rest == 0]).solve(solver="CLARABEL")
+    return best, L.value, S.value
 
 
 def relaxation(M, k, body="X", **solver):

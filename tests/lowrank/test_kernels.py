@@ -1,7 +1,9 @@
 import ctypes
+import re
 import shutil
 import subprocess
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +13,11 @@ from hypothesis import strategies as st
 from tests.backends import compare_fused_rules
 from unmar._blocks.protocol import MemoryBudget
 from unmar._linalg import cuda
+from unmar._lowrank.factor import gpu_kernels as factor_kernels
+from unmar._lowrank.pcp import gpu_kernels as pcp_kernels
 from unmar._lowrank.pcp.norm import norm_bound
+from unmar._lowrank.pcp.penalties import L1, ComplexL1
+from unmar._lowrank.pcp.rules import PursuitStep
 
 SHAPES = st.tuples(st.integers(1, 40), st.integers(1, 40))
 TYPES = st.sampled_from(["dd", "df", "ff", "fd"])
@@ -22,11 +28,58 @@ def test_numba_kernels_match_the_portable_rules(shape, types, seed):
     compare_fused_rules(np.asarray, shape, types, seed)
 
 
-@pytest.mark.parametrize("types", ["dd", "df"])
-def test_cuda_source_matches_the_portable_rules_when_run_on_the_cpu(types, cuda_on_cpu):
+@pytest.mark.parametrize("types", ["DD", "DF", "dd"])
+@pytest.mark.parametrize("nu", [0.0, 0.5])
+def test_complex_and_weighted_kernels_match_the_portable_rule(types, nu):
+    rng, is_complex = np.random.default_rng(0), types.isupper()
+    x, Z, L = rng.normal(size=(3, 9, 37)) + (1j * rng.normal(size=(3, 9, 37)) if is_complex else 0)
+    x[0, :3], x[1, :3], x[2, 0] = np.nan, 1e25 * x[1, :3], L[2, 0] / 0.8
+    weights = rng.uniform(0.1, 3, x.shape).astype(types[1].lower())
+    penalty = ComplexL1(0.3, nu) if is_complex else L1(0.3, nu, weights=weights)
+    ends = []
+    for fused in False, True:
+        state, step = Z.astype(types[1]), PursuitStep(penalty, 0.8, fused, 0.5, 0.7, 1.5 - nu)
+        sums = step.apply(x.astype(types[0]), state, L.astype(types[1]))
+        ends.append(np.hstack([state.ravel(), *vars(sums).values()]))
+    tolerance = 1e3 * np.finfo(types[1]).eps
+    np.testing.assert_allclose(*ends, tolerance, tolerance)
+
+
+@pytest.mark.parametrize("types", [("float64", "float32"), ("float32", "float64")])
+@pytest.mark.parametrize("kernels", [factor_kernels, pcp_kernels], ids=["factor", "pcp"])
+def test_cuda_source_compiles_with_nvrtc(kernels, types):
+    source = cuda.complete(kernels.SOURCE, *types)
+    binary, names = nvrtc(source), re.findall(r"__global__ void (\w+)", source)
+    assert binary.startswith(b"\x7fELF")
+    assert names
+    assert all(f".text.{name}".encode() in binary for name in names)
+
+
+def nvrtc(source):
+    """Machine code for an A100, from NVIDIA's compiler library, which needs no card."""
+    folder = Path(pytest.importorskip("nvidia.cuda_nvrtc").__path__[0], "lib")
+    paths = [*folder.glob("libnvrtc-builtins.so*"), *folder.glob("libnvrtc.so*")]
+    for path in paths or pytest.skip("NVRTC is tested on Linux"):
+        library = ctypes.CDLL(path)
+    program, size = ctypes.c_void_p(), ctypes.c_size_t()
+
+    def output(kind):
+        getattr(library, f"nvrtcGet{kind}Size")(program, ctypes.byref(size))
+        getattr(library, f"nvrtcGet{kind}")(
+            program, text := ctypes.create_string_buffer(size.value)
+        )
+        return text.raw
+
+    library.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"unmar.cu", 0, None, None)
+    failed = library.nvrtcCompileProgram(program, 1, (ctypes.c_char_p * 1)(b"-arch=sm_80"))
+    assert not failed, output("ProgramLog").decode()
+    return output("CUBIN")
+
+
+def test_cuda_source_matches_the_portable_rules_when_run_on_the_cpu(cuda_on_cpu):
     torch = pytest.importorskip("torch")
     for shape in (1, 1), (37, 5), (3, 300):
-        compare_fused_rules(torch.as_tensor, shape, types)
+        compare_fused_rules(torch.as_tensor, shape, "df")
     assert {"pursuit_step", "row_weights", "trimmed_step"} == set(cuda_on_cpu)
 
 

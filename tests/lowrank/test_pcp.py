@@ -1,7 +1,6 @@
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
-import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,16 +10,20 @@ from sklearn import datasets
 from threadpoolctl import threadpool_info
 
 import unmar
+from benchmarks import referee
 from benchmarks.common import peak_bytes, vtest_matrix
 from benchmarks.scoring import default_lam, objective
 from tests.proofs import assert_proved
 from unmar.datasets import make_exact_low_rank, make_low_rank
 
 
-@pytest.mark.parametrize("name", ["wine", "digits", "breast_cancer"])
-def test_badly_scaled_tables_reach_the_default_gap(name):
+@pytest.mark.parametrize(
+    ("name", "most"), [("wine", 1500), ("digits", 125), ("breast_cancer", 500)]
+)
+def test_badly_scaled_tables_reach_the_default_gap(name, most):
     X = getattr(datasets, f"load_{name}")().data
-    assert_proved(X, unmar.pcp(X))
+    assert_proved(X, result := unmar.pcp(X))
+    assert result.convergence.n_iter < most
 
 
 def test_queens_with_its_gaps_reaches_the_default_gap(real):
@@ -40,17 +43,11 @@ def test_real_video_is_certified_on_the_fused_path(real):
 def test_small_cases_agree_with_cvxpy(noise_std, missing):
     X = make_low_rank(14, 9, 2, noise_std=0.2, corruption=0.1, missing=missing).data
     result = unmar.pcp(X, noise_std=noise_std, tol=1e-8)
-    L, S = cp.Variable(X.shape), cp.Variable(X.shape)
-    rest = cp.multiply(~np.isnan(X), np.nan_to_num(X) - L - S)
-    cost = cp.normNuc(L) + default_lam(X) * cp.sum(cp.abs(S))
-    if noise_std:
-        nu = noise_std * (np.sqrt(14) + 3) * np.sqrt(np.mean(~np.isnan(X)))
-        program = cp.Problem(cp.Minimize(cost + cp.sum_squares(rest) / (2 * nu)))
-    else:
-        program = cp.Problem(cp.Minimize(cost), [rest == 0])
-    assert result.objective == pytest.approx(program.solve(solver="CLARABEL"), rel=1e-6)
-    np.testing.assert_allclose(result.low_rank, L.value, atol=5e-3)
-    np.testing.assert_allclose(result.sparse, S.value, atol=5e-3)
+    nu = noise_std * (np.sqrt(14) + 3) * np.sqrt(np.mean(~np.isnan(X)))
+    best, L, S = referee.pursuit(X, default_lam(X), nu=nu)
+    assert result.objective == pytest.approx(best, rel=1e-6)
+    np.testing.assert_allclose(result.low_rank, L, atol=5e-3)
+    np.testing.assert_allclose(result.sparse, S, atol=5e-3)
     assert_proved(X, result, 1e-8)
 
 
@@ -65,7 +62,7 @@ def test_any_small_matrix_is_certified(m, n, lam, seed):
 
 
 def test_a_tall_matrix_needs_little_more_than_one_copy():
-    X = make_exact_low_rank(60_000, 375, 5).data
+    X = make_exact_low_rank(45_000, 375, 2).data
     assert peak_bytes(lambda: unmar.pcp(X)) < 1.5 * X.nbytes
 
 

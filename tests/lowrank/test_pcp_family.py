@@ -1,6 +1,5 @@
 """Complex matrices, outlier pursuit and square-root PCP."""
 
-import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import unmar
+from benchmarks import referee
 from benchmarks.scoring import relative_error
 from tests.proofs import assert_proved
 from unmar.datasets import make_exact_low_rank
@@ -49,16 +49,11 @@ def test_small_cases_agree_with_cvxpy(kind, errors, noise_std):
     X = bad_cells(9, 6, 1, kind)[0] + 0.2 * normal(rng, (9, 6), kind)
     X[2, 3] = X[7, 0] = np.nan
     result = unmar.pcp(X, errors=errors, noise_std=noise_std, tol=1e-8)
-    L, S = (cp.Variable(X.shape, complex=kind is complex) for _ in range(2))
-    sizes = cp.abs(S) if errors == "cells" else cp.norm(cp.abs(S), 2, axis=int(errors == "rows"))
-    rest = cp.multiply(~np.isnan(X), np.nan_to_num(X) - L - S)
-    cost, length = cp.normNuc(L) + result.lam * cp.sum(sizes), cp.norm(cp.abs(rest), "fro")
-    if noise_std:
-        cost += np.sqrt(3) * length if noise_std == "auto" else length**2 / 2 / result.noise_penalty
-    best = cp.Problem(cp.Minimize(cost), [] if noise_std else [rest == 0]).solve(solver="CLARABEL")
+    nu = "auto" if noise_std == "auto" else result.noise_penalty
+    best, L, S = referee.pursuit(X, result.lam, errors, nu)
     assert result.objective == pytest.approx(best, rel=1e-6)
-    np.testing.assert_allclose(result.low_rank, L.value, atol=0.01)
-    np.testing.assert_allclose(result.sparse, S.value, atol=0.01)
+    np.testing.assert_allclose(result.low_rank, L, atol=0.01)
+    np.testing.assert_allclose(result.sparse, S, atol=0.01)
     assert_proved(X, result, 1e-8, errors, noise_std)
 
 
@@ -147,6 +142,7 @@ def test_square_root_pcp_is_as_good_as_knowing_the_noise_level(noise):
     assert relative_error(result.low_rank, L) < 1.2 * relative_error(told.low_rank, L) < noise
 
 
+@pytest.mark.parametrize("backend", ["memory", "strict"], indirect=True)
 def test_square_root_pcp_recovers_a_noise_free_matrix_exactly(backend):
     problem = make_exact_low_rank(100, 80, 2)
     result = backend.pcp(problem.data, noise_std="auto")

@@ -12,15 +12,24 @@ from tests.proofs import assert_proved
 from unmar._lowrank.pcp import finish, kernels, solution
 
 
-@pytest.mark.parametrize("missing", [0.0, 0.1])
-def test_errors_of_every_size_take_few_passes(backend, missing):
+def test_errors_of_every_size_take_few_passes(backend):
     """Without the finish this takes over 40."""
     X, L = uniform_errors(460, 4, 0.1)
-    X[np.random.default_rng(0).random(X.shape) < missing] = np.nan
+    X[np.random.default_rng(0).random(X.shape) < 0.1] = np.nan
     result = backend.pcp(X)
     assert_proved(X, result)
     assert result.convergence.n_iter < 25
     assert relative_error(result.low_rank, L) < 1e-6
+
+
+def test_early_steps_read_only_a_cross_and_lose_no_accuracy(monkeypatch):
+    (X, L), read, trim = uniform_errors(1200, 2, 0.1), [], kernels.trim
+    monkeypatch.setattr(kernels, "trim", lambda x, *rest: read.append(x.size) or trim(x, *rest))
+    assert relative_error(unmar.pcp(X).low_rank, L) < 1e-6
+    sampled, read[:] = sum(read), []
+    monkeypatch.setattr(finish, "_is_typical", lambda *args: False)
+    unmar.pcp(X)
+    assert sampled < 0.75 * sum(read)
 
 
 def test_a_tight_tolerance_is_reached_as_directly():

@@ -98,7 +98,7 @@ def test_types_and_layouts_give_the_float64_answer(base, form):
     [
         (np.array([["a", "b"]]), "astype"),
         ([[1, 2], [3]], "NaN"),
-        (np.ones((2, 3, 4)), "reshape"),
+        (np.ones((2, 3, 4, 5)), "reshape"),
         (np.ones(4), "reshape"),
         (np.ones((0, 4)), "at least one row"),
         (np.full((3, 3), np.nan), "Every cell"),
