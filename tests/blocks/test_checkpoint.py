@@ -26,7 +26,7 @@ def save_often(monkeypatch):
 def test_a_run_killed_again_and_again_ends_on_the_same_bits(call, tmp_path):
     """The kills fall before and after every kind of step that a save takes."""
     X = make_low_rank(90, 24, 2, noise_std=0.3, missing=0.05, bad_rows=0.05).data
-    whole = call(X)
+    whole = call(X, callback=lambda now: None)  # not the compiled loop, which is not resumed
 
     def run_until_killed(steps):
         def deadly(function):

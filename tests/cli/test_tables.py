@@ -221,3 +221,13 @@ def test_logarithms_are_suggested_only_for_skewed_positive_values(unmar_cli, fla
             0,
             suggested,
         )
+
+
+def test_weights_are_matched_to_the_table_by_their_columns(unmar_cli, no_figures, base):
+    table = pd.DataFrame(base[0][:30, :12]).add_prefix("x")
+    weights = pd.DataFrame(np.random.default_rng(0).uniform(0, 2, table.shape)).add_prefix("x")
+    table.to_csv("table.csv", index=False)
+    weights.iloc[:, ::-1].to_csv("weights.csv", index=False)
+    assert unmar_cli("decompose", "table.csv", "--exact", "--weights", "weights.csv")[0] == 0
+    dual = pd.read_csv("unmar-results/dual.csv")[table.columns]
+    assert (dual.abs() / weights).max(axis=None) == pytest.approx(30**-0.5)

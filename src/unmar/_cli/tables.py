@@ -40,7 +40,7 @@ _NOISY_ONLY = (
     "protect",
     "review",
 )
-_EXACT_ONLY = ("lam", "noise_std", "errors")
+_EXACT_ONLY = ("lam", "weights", "noise_std", "errors")
 _SHARED = ("tol", "max_iter", "checkpoint", "period")
 
 
@@ -55,7 +55,7 @@ def run_decompose(file: str, output: Path, force: bool, exact: bool, **flags: An
         options["ordered"] = flags["ordered"]
     for name in options.keys() & ((*_NOISY_ONLY, "ordered") if exact else _EXACT_ONLY):
         raise InputError(f"`{name}` {'does not go with' if exact else 'needs'} --exact.")
-    run = Run("decompose", output, force, [*NAMES, "model.json"], file, *_review(flags))
+    run = Run("decompose", output, force, [*NAMES, "model.json"], file, *_side_files(flags))
     with place.connected():
         with run.working("Reading"):
             table = open_table(file, reading_from(flags), place.memory, flags["period"])
@@ -63,15 +63,27 @@ def run_decompose(file: str, output: Path, force: bool, exact: bool, **flags: An
         options |= asdict(place.placement) | {"transform": transform_from(flags, table.columns)}
         if "checkpoint" in options and has_state(options["checkpoint"]):
             run.note([f"Continuing from the checkpoint in {options['checkpoint']}."])
+        if "weights" in options:
+            options["weights"] = _weights(table, flags, place)
         if exact:
             _solve(run, table, place, options, flags["markers"] is not False)
         else:
             _fit(run, table, place, options | {"markers": flags["markers"] is not False})
 
 
-def _review(flags: dict[str, Any]) -> list[str]:
-    """The review is an input too, which no result may replace."""
-    return [] if flags["review"] is None else [flags["review"]]
+def _side_files(flags: dict[str, Any]) -> list[str]:
+    """These are inputs too, which no result may replace."""
+    return [flags[name] for name in ("review", "weights") if flags.get(name)]
+
+
+def _weights(table: Table, flags: dict[str, Any], place: Workplace) -> Labelled:
+    if flags["period"] is not None:
+        raise InputError("`weights` does not go with `period`: fold both tables yourself.")
+    names = table.columns if table.named and not table.transposed else None
+    reading = replace(reading_from(flags), markers=False, wanted=names)
+    weights = open_table(flags["weights"], reading, place.memory, None)
+    weights = weights.matched(table.columns) if table.named and weights.named else weights
+    return Labelled(place.spread(weights.values), weights.records().labels)
 
 
 def _fit(run: Run, table: Table, place: Workplace, options: dict[str, Any]) -> None:
@@ -131,7 +143,7 @@ def run_apply(model: str, file: str, output: Path, force: bool, **flags: Any) ->
     """Return the number of events that the job is to fail on."""
     place, saved = Workplace.from_flags(flags), load_model(model)
     alarms, preparation = Alarms.from_flags(flags, saved), saved.preparation
-    run = Run("apply", output, force, NAMES, model, file, *_review(flags))
+    run = Run("apply", output, force, NAMES, model, file, *_side_files(flags))
     wanted = None if flags["columns"] or flags["transpose"] else saved.columns
     flags |= {"missing": flags["missing"] + preparation.missing, "wanted": wanted}
     if flags["markers"] is None:

@@ -71,6 +71,11 @@ _cleaning = options.together(
 @click.option("--exact", is_flag=True, help="Solve Principal Component Pursuit, with a proof.")
 @click.option("--lam", type=float, help="With --exact: the weight of the sparse part.")
 @click.option(
+    "--weights",
+    metavar="FILE",
+    help="With --exact: a table like FILE, of the trust in each cell. 0 is a gap.",
+)
+@click.option(
     "--errors",
     type=click.Choice(["cells", "rows", "columns"]),
     help="With --exact: what is corrupted as a whole.  [default: cells]",
