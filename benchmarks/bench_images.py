@@ -1,45 +1,60 @@
-"""`restore` beside a 3 x 3 median filter, and its cost on large photographs."""
+"""`restore` beside a 3 x 3 median filter, and beside OpenCV's inpainting given the true mask."""
 
-import tempfile
-from pathlib import Path
-
+import cv2
 import numpy as np
 from PIL import Image
 from scipy.ndimage import median_filter
+from sklearn.datasets import load_sample_image
 
 import unmar
-from benchmarks.common import data_file, header, row, run_capped, timed
-from benchmarks.image_cases import FAULTS, psnr, spoilt
+from benchmarks.common import data_file, header, row
+from benchmarks.image_cases import FAULTS, cover_of, covered, page, psnr, spoilt, star_field
 
 
-def accuracy(folder):
-    header("Photograph", "Clean pixels changed", *(f"{fault}: dB (median's)" for fault in FAULTS))
-    for path in sorted(folder.glob("*.png")):
-        clean, cells = np.asarray(Image.open(path)), []
+def harm(photographs):
+    header("Clean picture", "Pixels changed")
+    made = {"page": page(12, side=600), "page of one bit": page(16, False, 600)}
+    made |= {f"stars {width} pixels wide": star_field(width, 256) for width in (1.3, 1.9)}
+    colour = {name: load_sample_image(f"{name}.jpg") for name in ("china", "flower")}
+    for name, clean in (made | colour | photographs).items():
+        row(name, f"{unmar.restore(clean).mask.mean():.4%}")
+
+
+def faults(photographs):
+    header("Photograph", *(f"{fault}: dB (median's)" for fault in FAULTS))
+    for name, clean in photographs.items():
+        cells = []
         for fault in FAULTS:
-            given = spoilt(clean, fault)
-            ours, median = unmar.restore(given).image, median_filter(given, 3, axes=(0, 1))
-            cells.append(f"{psnr(ours, clean):.1f} ({psnr(median, clean):.1f})")
-        row(path.stem, f"{unmar.restore(clean).mask.mean():.3%}", *cells)
+            given, drawn = spoilt(clean, fault), fault in ("scratches", "text")
+            ours = unmar.restore(given, defects="scratches" if drawn else "pixels").image
+            cells.append(f"{psnr(ours, clean):.1f} ({psnr(median_filter(given, 3), clean):.1f})")
+        row(name, *cells)
 
 
-def scale(folder):
-    tile = np.dstack([np.asarray(Image.open(path).convert("L"))[:256, :256]
-                      for path in sorted(folder.glob("*.png"))[:3]])  # fmt: skip
-    header("unmar image, colour, 10% salt", "Time (s)", "Per megapixel (s)", "Peak memory (GB)")
-    with tempfile.TemporaryDirectory() as name:
-        for height, width in (1500, 2000), (3000, 4000):
-            large = np.pad(tile, ((0, height - 256), (0, width - 256), (0, 0)), "symmetric")
-            Image.fromarray(spoilt(large, "salt")).save(Path(name, "in.png"))
-            command = "image", Path(name, "in.png"), "-o", Path(name, "out"), "--force"
-            peak, seconds = timed(lambda command=command: run_capped(command))
-            megapixels = height * width / 1e6
-            row(f"{megapixels:g} megapixels", seconds, seconds / megapixels, peak / 1e9)
+def marks(photographs):
+    header("Mean dB", "Damaged", "No mask", "Given the mask", "Telea, given the mask")
+    for mark in "soft scratches", "dust":
+        for ink, opacity in (255, 1), (0, 1), (255, 0.6):
+            figures = []
+            for seed, clean in enumerate(photographs.values(), 100):
+                cover = opacity * cover_of(clean.shape, mark, seed)
+                given, mask = covered(clean, cover, ink), cover > 0.05
+                images = (
+                    given,
+                    unmar.restore(given, defects="scratches").image,
+                    unmar.restore(given, mask=mask).image,
+                    cv2.inpaint(given, mask.view(np.uint8), 3, cv2.INPAINT_TELEA),
+                )
+                figures.append([psnr(image, clean) for image in images])
+            shade = "white" if ink else "black"
+            row(f"{mark}, {shade}, {opacity:.0%} opaque", *np.mean(figures, axis=0))
 
 
 def main():
     if (folder := data_file("images")) is None:
         print("\nSet UNMAR_DATA to run this.")
         return
-    accuracy(folder)
-    scale(folder)
+    photographs = {path.stem: np.asarray(Image.open(path)) for path in sorted(folder.glob("*.png"))}
+    harm(photographs)
+    faults(photographs)
+    marks(photographs)

@@ -9,14 +9,17 @@ import numpy as np
 
 import unmar
 from benchmarks.common import data_file, header, row, run_capped, timed
-from benchmarks.video_cases import WAYS, pooled_f, relit
+from benchmarks.video_cases import UPSETS, WAYS, pooled_f, relit, upset
 from unmar._imaging.media.frames import open_clip
 from unmar._imaging.media.movies import Movie
 from unmar.datasets import make_scene
 
 
 def opencv(subtractor, frames):
-    return np.array([subtractor.apply(frame) == 255 for frame in frames])
+    """As it is commonly tuned: no shadows, a median of 5, and a closing of 9."""
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (9, 9))
+    masks = (cv2.medianBlur(subtractor.apply(frame), 5) for frame in frames)
+    return np.array([cv2.morphologyEx(mask, cv2.MORPH_CLOSE, disc) > 0 for mask in masks])
 
 
 def best_threshold(frames, labels):
@@ -27,8 +30,8 @@ def best_threshold(frames, labels):
 
 
 def scores(name, frames, labels):
-    subtractors = cv2.createBackgroundSubtractorMOG2(), cv2.createBackgroundSubtractorKNN()
-    peers = [pooled_f(opencv(subtractor, frames), labels) for subtractor in subtractors]
+    makers = cv2.createBackgroundSubtractorMOG2, cv2.createBackgroundSubtractorKNN
+    peers = [pooled_f(opencv(make(detectShadows=False), frames), labels) for make in makers]
     with warnings.catch_warnings(action="ignore", category=unmar.DataWarning):
         result = unmar.separate(frames)
     figures = [pooled_f(result.masks, labels), *peers, best_threshold(frames, labels)]
@@ -41,11 +44,13 @@ def accuracy():
         header(title, "unmar", "MOG2", "KNN", "Median", "Our fit")
         paths = (path for name in folders for path in sorted(data_file(name).glob("*.npz")))
         row("mean", *np.mean([scores(path.stem, *labelled(path)) for path in paths], axis=0), "")
-    header("Relit clip", "unmar", "MOG2", "KNN", "Median", "Our fit")
+    header("Altered clip", "unmar", "MOG2", "KNN", "Median", "Our fit")
     for name in "highway", "ibm_test2":
         frames, labels = labelled(data_file(f"video/{name}.npz"))
         for way in WAYS:
             scores(f"{name}, {way}", relit(frames, way), labels)
+        for way in UPSETS:
+            scores(f"{name}, {way}", *upset(frames, labels, way))
     scene = make_scene(n_objects=2, object_size=0.085, random_state=100)
     scores(f"generated, {scene.masks.mean():.1%} foreground", scene.frames, scene.masks * 255)
 

@@ -1,6 +1,7 @@
 """Scoring masks, and relighting clips."""
 
 import numpy as np
+from scipy import ndimage
 
 from benchmarks.scoring import f_measure
 
@@ -29,4 +30,26 @@ def relit(frames, way):
     return np.rint(values).clip(0, 255).astype(np.uint8)
 
 
+def upset(frames, labels, way):
+    """Grey frames and their labels, after a mishap of the camera or at night."""
+    count = len(frames)
+    if way.endswith("photons"):  # in a white pixel
+        photons = int(way.split()[0])
+        counts = np.random.default_rng(0).poisson(frames * (photons / 255))
+        return np.rint(counts * (255 / photons)).clip(0, 255).astype(np.uint8), labels
+
+    def seen(picture, t, order):
+        if way == "bump":
+            return np.roll(picture, 4 * (t >= 0.6 * count), 1)
+        if way == "drift":
+            return ndimage.shift(picture, (2 * t / count, 6 * t / count), order=order)
+        return ndimage.rotate(picture, 3 * t / count, reshape=False, order=order)
+
+    return tuple(
+        np.array([seen(picture, t, order)[10:-10, 10:-10] for t, picture in enumerate(clip)])
+        for clip, order in ((frames, 1), (labels, 0))
+    )
+
+
+UPSETS = ("bump", "drift", "roll of 3 degrees", "20 photons", "5 photons")
 WAYS = ("drift and shade", "flicker", "lamp", "gamma and haze")

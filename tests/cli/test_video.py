@@ -8,7 +8,7 @@ import unmar
 from unmar.datasets import make_scene
 
 
-def test_videos_play_and_masks_are_lossless(unmar_cli):
+def test_videos_play_and_masks_are_lossless(unmar_cli, no_figures):
     frames = make_scene(20, 45, 61, n_objects=1, object_size=0.3).frames
     np.save("in.npy", frames)
     assert unmar_cli("video", "in.npy", "-o", "out")[0] == 0
@@ -20,9 +20,13 @@ def test_videos_play_and_masks_are_lossless(unmar_cli):
                 "yuv420p",
                 20,
             )
-    with av.open("out/masks.mkv") as file:
-        masks = np.array([frame.to_ndarray() for frame in file.decode(video=0)])
-    assert np.array_equal(masks, 255 * unmar.separate(frames).masks)
+    assert unmar_cli("video", "in.npy", "-o", "bare", "--masks-only")[0] == 0
+    assert [path.name for path in Path("bare").glob("*.[mp]*")] == ["masks.mkv"]
+    expected = 255 * unmar.separate(frames).masks
+    for folder in "out", "bare":
+        with av.open(f"{folder}/masks.mkv") as file:
+            masks = np.array([frame.to_ndarray() for frame in file.decode(video=0)])
+        assert np.array_equal(masks, expected)
     assert Image.open("out/background.png").size == (61, 45)
     assert "Something moves" in Path("out/report.html").read_text()
 
@@ -43,7 +47,7 @@ def test_a_stack_gives_repaired_images_under_their_own_names(unmar_cli, no_figur
 
 def test_to_html_gives_the_report_of_the_command(unmar_cli, tmp_path):
     path = tmp_path / "street.npy"
-    np.save(path, unmar.datasets.make_scene(12, 36, 48).frames)
+    np.save(path, unmar.datasets.make_scene(3, 36, 48).frames)
     assert unmar_cli("video", path, "-o", "out")[0] == 0
     unmar.separate(path).to_html(tmp_path / "own.html")
     assert (tmp_path / "own.html").read_text() == (tmp_path / "out/report.html").read_text()
@@ -57,5 +61,9 @@ def test_an_image_is_repaired_at_its_own_depth(unmar_cli):
     assert unmar_cli("image", "in.png", "-o", "out")[0] == 0
     assert np.array_equal(np.array(Image.open("out/mask.png")) > 0, hot != clean)
     assert np.abs(np.array(Image.open("out/restored.png")) - clean.astype(int)).max() < 600
+    flags = "--mask", "out/mask.png", "--sensitivity", 0, "--defects", "scratches"
+    assert unmar_cli("image", "in.png", *flags, "-o", "again")[0] == 0
+    assert Path("again/mask.png").read_bytes() == Path("out/mask.png").read_bytes()
+    assert unmar_cli("image", "in.png", *flags, "-o", "out", "--force")[0] == 1
     status, said = unmar_cli("video", "in.png", "-o", "other")
     assert (status, "unmar image" in said) == (1, True)

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import unmar
 from benchmarks.scoring import f_measure
+from benchmarks.video_cases import upset
 from unmar.datasets import make_scene
 
 
@@ -64,6 +65,61 @@ def test_a_shaking_camera_is_steadied():
         for clip in (frames.astype(np.uint8), truth)
     )
     assert f_measure(unmar.separate(frames).masks, truth) > 0.9
+
+
+def crossed(frames, level):
+    """A square crosses the frames. Returns them in 8 bits, and its masks."""
+    truth = np.zeros(frames.shape, bool)
+    for t in range(len(frames)):
+        truth[t, 25:45, 2 * t : 2 * t + 18] = True
+    return np.where(truth, level, frames).clip(0, 255).astype(np.uint8), truth
+
+
+@pytest.mark.parametrize("way", ["bump", "drift", "roll of 3 degrees"])
+def test_a_bump_a_drift_and_a_roll_are_undone(way):
+    frames, truth = upset(*crossed(ground(30, (80, 100)), 250), way)
+    result = unmar.separate(frames)
+    assert f_measure(result.masks, truth) > 0.93
+    assert np.median(np.abs(result.foreground[~truth])) < 4
+
+
+def test_fit_falls_when_edges_are_masked(monkeypatch):
+    monkeypatch.setattr("unmar._imaging.motion._CURED", 0)
+    street = np.full((30, 80, 100), 100.0)
+    street[:, :, np.arange(100) % 32 < 8] = 180
+    frames, truth = upset(*crossed(street + ground(30, (80, 100)) / 30, 20), "bump")
+    with pytest.warns(unmar.DataWarning, match="camera moves"):
+        assert f_measure(unmar.separate(frames).masks, truth) < 0.7
+
+
+def test_one_object_on_bare_ground_is_not_the_camera():
+    frames, truth = crossed(np.full((30, 70, 80), 100), 200)
+    assert f_measure(unmar.separate(frames).masks, truth) > 0.99
+
+
+def test_a_large_object_no_stronger_than_the_noise_is_found(recwarn):
+    frames, truth = crossed(np.full((30, 70, 80), 100.0), 120)
+    noisy = frames + np.random.default_rng(0).normal(0, 20, frames.shape)
+    assert f_measure(unmar.separate(noisy).masks, truth) > 0.7
+    assert not recwarn
+
+
+def test_foam_is_no_object_on_water_that_foams_elsewhere():
+    rng = np.random.default_rng(0)
+    water = 130 + 90 * gaussian_filter(rng.normal(size=(30, 96, 96)), (0.7, 2, 4))
+    foam = 175 + 90 * gaussian_filter(rng.normal(size=water.shape), (0.7, 1, 2))
+    for t in range(30):
+        reach = 75 if t % 10 == 5 else 20
+        water[t, :reach] = foam[t, :reach]
+    frames, truth = crossed(water, 30)
+    assert f_measure(unmar.separate(frames).masks, truth) > 0.85
+
+
+def test_what_parks_stays_found_in_later_windows_and_leaves_no_ghost(monkeypatch):
+    monkeypatch.setattr("unmar._imaging.stream._WINDOW_FRAMES", 30)
+    frames = ground(110, (40, 50)).astype(np.uint8)
+    frames[20:95, 10:25, 15:30] = 240
+    assert f_measure(unmar.separate(frames).masks, frames == 240) > 0.95
 
 
 def test_a_moving_camera_is_a_poor_fit_and_warns(scene):

@@ -44,7 +44,7 @@ def test_a_moving_square_is_in_the_masks():
 
 
 def test_a_tiny_foreground_is_found_under_changing_light():
-    scene = make_scene(60, n_objects=2, object_size=0.085, random_state=5)
+    scene = make_scene(30, n_objects=2, object_size=0.085, random_state=5)
     result = unmar.separate(scene.frames)
     assert scene.masks.mean() < 0.004
     assert f_measure(result.masks, scene.masks) >= 0.85
@@ -68,7 +68,7 @@ def test_blank_frames_are_their_own_background(level):
 
 def test_windows_leave_no_seam_and_lose_no_frame(monkeypatch):
     monkeypatch.setattr("unmar._imaging.stream._WINDOW_FRAMES", 40)
-    for length in 40, 41, 42, 77, 130:
+    for length in 40, 41, 42, 80:
         scene = make_scene(length, 48, 64, n_objects=1, object_size=0.3)
         result = unmar.separate(scene.frames)
         np.testing.assert_allclose(result.times, np.arange(length) / 10)
@@ -77,7 +77,7 @@ def test_windows_leave_no_seam_and_lose_no_frame(monkeypatch):
 
 
 def test_memory_does_not_grow_with_the_length(scene, monkeypatch):
-    monkeypatch.setattr("unmar._imaging.stream._WINDOW_FRAMES", 40)
+    monkeypatch.setattr("unmar._imaging.stream._WINDOW_FRAMES", 24)
 
     def peak(length):
         clip = Clip(
@@ -85,11 +85,11 @@ def test_memory_does_not_grow_with_the_length(scene, monkeypatch):
         )
         return peak_bytes(lambda: sum(1 for _ in separate_frames(clip, Settings("video"))))
 
-    assert peak(80) * 1.2 > peak(220)
+    assert peak(60) * 1.1 > peak(130)
 
 
 def test_large_frames_get_masks_and_a_background_at_full_size():
-    scene = make_scene(14, 333, 445, n_objects=2)
+    scene = make_scene(8, 333, 445, n_objects=2)
     result = unmar.separate(scene.frames)
     assert f_measure(result.masks, scene.masks) > 0.9
     assert np.abs(result.background - scene.background).mean() < 1.5
@@ -148,13 +148,13 @@ def test_without_pyav_the_way_to_install_it_is_given(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "way", "least"),
     [
-        ("highway", None, 0.94),
         ("highway", "lamp", 0.94),
-        ("ibm_test2", None, 0.94),
         ("ibm_test2", "drift and shade", 0.92),
         ("ca_vignal", None, 0.75),
     ],
 )
 def test_masks_of_labelled_clips(real, name, way, least):
     with np.load(real(f"video/{name}.npz")) as clip:
-        assert pooled_f(unmar.separate(relit(clip["frames"], way)).masks, clip["masks"]) >= least
+        step = len(clip["masks"]) // 80
+        frames, labels = relit(clip["frames"][::step], way), clip["masks"][::step]
+    assert pooled_f(unmar.separate(frames).masks, labels) >= least

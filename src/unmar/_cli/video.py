@@ -7,7 +7,7 @@ from unmar._cli.run import Run
 from unmar._imaging.export import NAMES, write_separation
 from unmar._imaging.media.frames import Clip, open_clip
 from unmar._imaging.stream import Settings
-from unmar._report.video import page
+from unmar._report.page import Page
 
 
 def run_video(
@@ -32,4 +32,10 @@ def separate_into(run: Run, clip: Clip, kind: str, **model: Any) -> None:
             digest = write_separation(clip, settings, folder, update)
         finding += digest.finding()
         run.summary |= digest.summary()
-        page(digest, run.cautions).write(folder / "report.html")
+        if settings.masks_only:
+            report = Page(f"unmar report: {digest.name}", finding, run.cautions)
+        else:
+            from unmar._report.video import page  # its figures are slow to import and to draw
+
+            report = page(digest, run.cautions)
+        report.write(folder / "report.html")

@@ -13,6 +13,7 @@ from unmar._summary import Reported
 OPENING = 9
 """The first frames, which set the frame rate and the range of shades of what is written."""
 _POOR_FIT = 0.75  # wind in trees that fill the picture leaves 0.8, and a slow pan about 0.7
+_NOISY = 1.0  # pixels of blur that the frames needed
 _KEPT = 12  # twice the examples that a report shows
 
 
@@ -24,6 +25,7 @@ class Digest(Reported):
     def __init__(self, name: str, opening: list[np.ndarray]) -> None:
         self.name, self.stack = name, False
         self.times, self.activity, self.fits = array("d"), array("d"), array("d")
+        self._noisy = False
         self.names: list[str] = []
         self._kept: dict[int, Separated] = {}
         self._stride, self._low, self._gain = 1, 0.0, 1.0
@@ -38,6 +40,7 @@ class Digest(Reported):
         self.times.append(item.frame.time)
         self.activity.append(float(np.count_nonzero(item.mask)) / item.mask.size)
         self.fits.append(item.fit)
+        self._noisy |= item.blend[0][1].view.blur > _NOISY
         self.names += [item.frame.name] if item.frame.name else []
         self._kept[number] = item
         self._stride *= 1 + (number >= _KEPT * self._stride)
@@ -72,10 +75,15 @@ class Digest(Reported):
     def cautions(self) -> list[str]:
         if self.fit >= _POOR_FIT:
             return []
+        advice = (
+            "The frames are noisy: try a smaller `scale`, which averages the noise."
+            if self._noisy
+            else "If the camera moves or the scene is cut, choose a steady part with `start` and "
+            "`stop`; if the scene is mostly covered, pass its `background`."
+        )
         return [
             f"The background explains only {self.fit:.0%} of the picture, so look at the masks "
-            "before you trust them. If the camera moves or the scene is cut, choose a steady part "
-            "with `start` and `stop`; if the scene is mostly covered, pass its `background`."
+            f"before you trust them. {advice}"
         ]
 
     def warn(self) -> None:

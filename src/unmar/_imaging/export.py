@@ -21,9 +21,9 @@ from unmar._imaging.stream import Separated, Settings, background_of, separate_f
 from unmar._linalg.threads import serial_blas
 from unmar._write.output import write_csv
 
-_MOVIES = ("background.mp4", "foreground.mp4", "side_by_side.mp4")
-_FOLDERS = ("repaired", "errors", "masks")
-NAMES = (*_MOVIES, *_FOLDERS, "masks.mkv", "background.png", "activity.csv")
+_MOVIES = ("masks.mkv", "background.mp4", "foreground.mp4", "side_by_side.mp4")
+_FOLDERS = ("masks", "repaired", "errors")
+NAMES = (*_MOVIES, *_FOLDERS, "background.png", "activity.csv")
 _BACKLOG_FRAMES, _BACKLOG_BYTES = 200, 250_000_000
 """Writing may lag so far behind, and then fills the cores that the next fit leaves idle."""
 
@@ -36,7 +36,8 @@ def write_separation(
         stream = files.enter_context(closing(separate_frames(clip, settings)))
         first = list(islice(stream, OPENING))
         digest = Digest(clip.name, [item.frame.pixels for item in first])
-        movies, origin = _open_movies(folder, first, files), first[0].frame.time
+        movies = _open_movies(folder, first, settings.masks_only, files)
+        origin = first[0].frame.time
         encoders = files.enter_context(ThreadPoolExecutor(files.enter_context(serial_blas())))
         writer = ThreadPoolExecutor(1)  # one, so that the frames stay in order
         files.callback(writer.shutdown, cancel_futures=True)
@@ -44,14 +45,16 @@ def write_separation(
         wide = np.hstack([digest.shade(first[0].frame.pixels)] * 3)
 
         def write(number: int, item: Separated) -> None:
-            background = background_of(item.blend)
-            if movies:
+            mask = item.mask[..., None] * np.uint8(255)
+            background = None if settings.masks_only else background_of(item.blend)
+            shown = [mask]
+            if movies and background is not None:
                 frame, behind = digest.shade(item.frame.pixels), digest.shade(background)
-                cut_out, mask = _cut_out(frame, item.mask), item.mask[..., None] * np.uint8(255)
-                shown = behind, cut_out, np.concatenate([frame, behind, cut_out], 1, out=wide), mask
-                list(encoders.map(Movie.add, movies, shown, repeat(item.frame.time - origin)))
+                cut_out = _cut_out(frame, item.mask)
+                shown += behind, cut_out, np.concatenate([frame, behind, cut_out], 1, out=wide)
+            list(encoders.map(Movie.add, movies, shown, repeat(item.frame.time - origin)))
             if item.stack or item.frame.name or not (clip.timed or movies):
-                _write_images(folder, number, item, background)
+                _write_images(folder, number, item, mask, background)
 
         waiting: deque[Future[None]] = deque()
         most = min(_BACKLOG_FRAMES, _BACKLOG_BYTES // first[0].frame.pixels.nbytes)
@@ -64,7 +67,8 @@ def write_separation(
         for written in waiting:
             written.result()
     digest.warn()
-    write_image(folder / "background", digest.still())
+    if not settings.masks_only:
+        write_image(folder / "background", digest.still())
     write_csv(folder / "activity.csv", pd.DataFrame(digest.columns()))
     return digest
 
@@ -76,7 +80,9 @@ def _cut_out(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return kept
 
 
-def _open_movies(folder: Path, first: list[Separated], files: ExitStack) -> list[Movie]:
+def _open_movies(
+    folder: Path, first: list[Separated], masks_only: bool, files: ExitStack
+) -> list[Movie]:
     try:
         optional("av", "Video", "video")
     except InputError as error:  # images can be read and written without it
@@ -84,21 +90,23 @@ def _open_movies(folder: Path, first: list[Separated], files: ExitStack) -> list
         return []
     height, width, _ = first[0].frame.pixels.shape
     rate = 1 / float(np.median(np.diff([item.frame.time for item in first])))
-    sizes = ((height, width), (height, width), (height, 3 * width), (height, width))
+    sizes = [(height, width)] * 3 + [(height, 3 * width)]
     return [
         files.enter_context(
             closing(Movie(folder / name, size, rate, lossless=name.endswith("mkv")))
         )
-        for name, size in zip((*_MOVIES, "masks.mkv"), sizes, strict=True)
+        for name, size in zip(_MOVIES, sizes[:1] if masks_only else sizes, strict=False)
     ]
 
 
-def _write_images(folder: Path, number: int, item: Separated, background: np.ndarray) -> None:
-    """The repaired image, the size of its error and its mask, at the input's depth."""
+def _write_images(
+    folder: Path, number: int, item: Separated, mask: np.ndarray, background: np.ndarray | None
+) -> None:
+    """The mask, and the repaired image and the size of its error at the input's depth."""
     pixels = item.frame.pixels
     stem = f"{number:05d}" if item.frame.name is None else Path(item.frame.name).stem
-    images = (background, np.abs(pixels - background), item.mask[..., None] * np.uint8(255))
-    for name, image in zip(_FOLDERS, images, strict=True):
+    images = [mask] if background is None else [mask, background, np.abs(pixels - background)]
+    for name, image in zip(_FOLDERS, images, strict=False):
         if name != "masks" and pixels.dtype.kind != "f":
             limits = np.iinfo(pixels.dtype)
             image = np.rint(image).clip(limits.min, limits.max).astype(pixels.dtype)

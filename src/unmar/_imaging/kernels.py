@@ -63,6 +63,30 @@ def box_means(pixels: np.ndarray, step: int) -> np.ndarray:
 
 
 @kernel
+def warp(planes: np.ndarray, turn: complex, shift: complex, blank: bool) -> np.ndarray:
+    """At each z from the centre, the bilinear value of `planes` at turn z + shift.
+
+    Beyond the sides it is NaN if `blank`, and otherwise the nearest value.
+    """
+    channels, height, width = planes.shape
+    out, centre = np.empty_like(planes), complex(width - 1, height - 1) / 2
+    for i in range(height):
+        for j in range(width):
+            z = turn * (complex(j, i) - centre) + shift + centre
+            y, x = min(max(z.imag, 0), height - 1), min(max(z.real, 0), width - 1)
+            top, left = np.uint32(y), np.uint32(x)
+            down, across = np.float32(y - top), np.float32(x - left)
+            bottom, right = np.uint32(top + (down > 0)), np.uint32(left + (across > 0))
+            lost = blank and abs(y - z.imag) + abs(x - z.real) > 0.25
+            for c in range(channels):
+                a, b = planes[c, top, left], planes[c, bottom, left]
+                a += across * (planes[c, top, right] - a)
+                b += across * (planes[c, bottom, right] - b)
+                out[c, i, j] = np.nan if lost else a + down * (b - a)
+    return out
+
+
+@kernel
 def to_bytes(values: np.ndarray, low: float, gain: float) -> np.ndarray:
     """(values - low) * gain, rounded and clipped to uint8, for a flat array. NaN gives 0."""
     shades = np.empty(len(values), np.uint8)

@@ -48,18 +48,25 @@ def ghosts(mask: np.ndarray, residual: Residual, still: np.ndarray) -> np.ndarra
     """The regions of a mask whose outline is drawn in the background, and not in the frame.
 
     There the model holds something that stood still, and the frame shows what is behind it. That
-    must be `still` from frame to frame, or a blurred object before sharp ground would pass. The
-    pictures are blurred first, or the texture of the ground would outweigh a flat object's outline.
+    must be `still` from frame to frame, or a blurred object before sharp ground would pass.
+    """
+    return outlined(mask, residual.background, residual.frame, still)
+
+
+def outlined(mask: np.ndarray, one: np.ndarray, other: np.ndarray, still: np.ndarray) -> np.ndarray:
+    """The `still` regions of a mask whose outline is far stronger in one picture than the other.
+
+    Both are blurred first, or the texture of the ground would outweigh a flat object's outline.
     """
     regions, count = ndimage.label(mask)
     if not count:
         return mask
     outline = mask & grow(~mask, 3)
-    seen, held = (
+    strong, weak = (
         np.bincount(
             regions[outline], sum(edges(pool(plane))[outline] for plane in image), count + 1
         )
-        for image in (residual.frame, residual.background)
+        for image in (one, other)
     )
     resting = np.bincount(regions[mask], still[mask] - _STILL, count + 1) > 0
-    return np.asarray(((held > _GHOST * seen) & resting)[regions])
+    return np.asarray(((strong > _GHOST * weak) & resting)[regions])

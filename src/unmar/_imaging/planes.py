@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from unmar._imaging.kernels import COARSE, FINE, blur, box_means
+from unmar._imaging.kernels import COARSE, FINE, blur, box_means, warp
 
 
 def smooth(image: np.ndarray) -> np.ndarray:
@@ -48,18 +48,25 @@ def shrink(image: np.ndarray, step: int) -> np.ndarray:
     return np.asarray(means.reshape(*image.shape[:-2], *means.shape[1:]))
 
 
-def move(image: np.ndarray, shift: np.ndarray, fill: bool | None = None) -> np.ndarray:
-    """Move by whole pixels down and right. What comes into view is `fill`, or repeats the edge."""
-    if not shift.any():
+def moved(
+    image: np.ndarray, motion: np.ndarray, back: bool = False, blank: bool = False
+) -> np.ndarray:
+    """A frame in the usual view, given its `motion`, or `back`. What comes into view may be NaN."""
+    if not motion.any():
         return image
-    (down, right), (height, width) = shift, image.shape[-2:]
-    margins = [(0, 0)] * (image.ndim - 2) + [(abs(down),) * 2, (abs(right),) * 2]
-    padded = (
-        np.pad(image, margins, "edge")
-        if fill is None
-        else np.pad(image, margins, constant_values=fill)
-    )
-    return padded[..., abs(down) - down :, abs(right) - right :][..., :height, :width]
+    turn, shift = 1 + motion[0], motion[1]
+    if back:
+        turn, shift = 1 / turn, -shift / turn
+    planes = np.ascontiguousarray(image, np.float32).reshape(-1, *image.shape[-2:])
+    return np.asarray(warp(planes, turn, shift, blank)).reshape(image.shape)
+
+
+def blurred(channels: np.ndarray, deviation: float) -> np.ndarray:
+    """The Gaussian filter of float32 planes, which keeps NaN where it is."""
+    reach = int(2.5 * deviation + 1)
+    taps = np.exp(-0.5 * np.square(np.arange(-reach, reach + 1) / deviation), dtype=np.float32)
+    planes = [blur(np.ascontiguousarray(plane), taps / taps.sum()) for plane in filled(channels)]
+    return np.where(np.isnan(channels), channels, planes)
 
 
 def filled(channels: np.ndarray) -> np.ndarray:

@@ -16,7 +16,9 @@ import numpy as np
 from unmar._errors import DataWarning, InputError
 from unmar._imaging.digest import OPENING, Digest
 from unmar._imaging.media.frames import Clip, open_clip
-from unmar._imaging.stream import Blend, Image, Judge, Settings, background_of, separate_frames
+from unmar._imaging.media.images import Image
+from unmar._imaging.media.pixels import plain
+from unmar._imaging.stream import Blend, Judge, Settings, background_of, separate_frames
 from unmar._summary import Summarised
 
 
@@ -112,9 +114,9 @@ class Separation(Summarised):
                 "The frames of an iterator went to `callback` and were not kept: take what you "
                 "need there, or leave `callback` out."
             )
-        first = _plain(next(frames))
+        first = plain(next(frames))
         each = np.dtype((dtype, first.shape))
-        return np.fromiter(chain([first], map(_plain, frames)), each, len(self._kept))
+        return np.fromiter(chain([first], map(plain, frames)), each, len(self._kept))
 
     def _reread(self) -> Iterator[tuple[np.ndarray, Blend]]:
         frames = self._clip.frames()
@@ -211,7 +213,7 @@ def separate(
             if (
                 callback
                 and callback(
-                    item.frame.time, _plain(pixels), _plain(background_of(item.blend)), item.mask
+                    item.frame.time, plain(pixels), plain(background_of(item.blend)), item.mask
                 )
                 is True
             ):
@@ -227,11 +229,6 @@ def separate(
     return Separation(
         times, activity, found, digest.fit, clip, pixels.shape, kept, item.judge, digest
     )
-
-
-def _plain(image: np.ndarray) -> np.ndarray:
-    """A grey image has no channel axis."""
-    return image[..., 0] if image.shape[2:] == (1,) else image
 
 
 def _checksum(pixels: np.ndarray) -> int:

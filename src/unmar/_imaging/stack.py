@@ -10,7 +10,6 @@ from unmar._imaging.model import Model, contrasts_of, view_of
 from unmar._imaging.planes import filled, shrink
 from unmar._imaging.shadows import DEPTHS
 from unmar._linalg.factor import gram_svd
-from unmar._lowrank.pcp.api import pcp
 
 _GLANCE = 40  # pairs of successive frames that the guess looks at
 _RESTLESS = 0.1  # of the picture's spread: a median change between frames that video seldom has
@@ -48,6 +47,8 @@ def looks_unordered(frames: Sequence[np.ndarray]) -> bool:
 
 
 def fit_stack(frames: Sequence[np.ndarray]) -> Model:
+    from unmar._lowrank.pcp.api import pcp  # slow to import, and video does not need it
+
     view = view_of(frames)
     matrix = np.array(frames, np.float32).reshape(len(frames), -1)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

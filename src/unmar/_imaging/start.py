@@ -10,7 +10,7 @@ from scipy import ndimage
 
 BLOCK = 5
 """The side of a block in a thumbnail: enough for a texture, yet it fits between people."""
-_CANDIDATES = 160  # frames that may be a cluster's centre; the work grows with their square
+_CANDIDATES = 100  # frames that may be a cluster's centre; the work grows with their square
 _GAP = 2.5  # a distance this many times the cluster's median lies outside it
 _SAME_TEXTURE = 0.9  # a correlation that unrelated blocks of 25 pixels seldom reach
 _SAME_LOOK = 0.02  # of the brightness; ground without texture changes less under uneven light

@@ -6,7 +6,7 @@ noise. Masks and fit improve each other for a few rounds, on a sample of frames.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -17,11 +17,12 @@ from unmar._imaging.evidence import Residual
 from unmar._imaging.kernels import edges
 from unmar._imaging.light import light_curves
 from unmar._imaging.masks import ghosts, mask_of
-from unmar._imaging.model import Model, View, contrasts_of, view_of
-from unmar._imaging.planes import enlarge, filled, grow, shrink, smooth
+from unmar._imaging.model import Model, View, contrasts_of, denoised, view_of
+from unmar._imaging.motion import motions_of
+from unmar._imaging.palette import palette_of
+from unmar._imaging.planes import enlarge, filled, grow, moved, shrink, smooth
 from unmar._imaging.regression import regress
 from unmar._imaging.shadows import DEPTHS, shadowed_depths
-from unmar._imaging.shake import shifts_of
 from unmar._imaging.start import BLOCK, blocks_of, gains_of, recognise
 
 Map = Callable[..., Any]
@@ -38,29 +39,47 @@ _ROUNDING = 0.3  # the noise of rounding to whole levels
 _WOBBLE = 0.7  # of an edge's size, which is what a movement of about a pixel changes
 _JOLT = 100  # times the usual tremor: rigid mounts have none, and then need no such floor
 _CAP = 1.5  # times the noise of the surroundings
+_POOLED = 0.15  # of white noise is left in a pooled size
 _FLOOR = 0.2  # of the objects' contrast
 _FLOOR_LEVELS = 3  # a smaller change may be a codec's alone
 _FLOOR_CAP = 0.12  # of the scene's contrast, so that one glaring object does not hide the others
 
 
+@dataclass(frozen=True)
+class Known:
+    """A picture of the ground, and where it holds."""
+
+    pixels: np.ndarray
+    where: np.ndarray | None = None
+    """None for the user's `background`, which is trusted everywhere and in every round."""
+
+
 def fit_window(
-    frames: Sequence[np.ndarray], region: np.ndarray, known: np.ndarray | None, parallel: Map
+    frames: Sequence[np.ndarray],
+    region: np.ndarray,
+    known: Known | None,
+    sharp: bool,
+    parallel: Map,
 ) -> Model:
     """Fit frames of shape (height, width, channels). `parallel` maps a function on all cores.
 
-    Only `region` speaks for the objects' contrast. A `known` background joins the frames as their
-    last, and is trusted everywhere.
+    Only `region` speaks for the objects' contrast. What is `known` joins the frames as their last.
+    Unless it must be `sharp`, the background has only the detail that the masks need.
     """
-    view = view_of(frames)
-    anchor = None if known is None else len(frames)
-    frames = [*frames, *([] if known is None else [known])]
-    view = replace(view, shifts=np.zeros((len(frames), 2), int))
-    shifts = shifts_of(
-        lambda t: filled(view.reduced(frames[t], t)).mean(axis=0), len(frames), view.step
+    view = denoised(view_of(frames), frames)
+    anchor = len(frames) if known and known.where is None else None
+    frames = [*frames, *([known.pixels] if known else [])]
+    view = replace(view, motions=np.zeros((len(frames), 2), complex))
+    motions = motions_of(
+        lambda t: filled(view.reduced(frames[t], t)).mean(axis=0), len(frames), parallel
     )
-    view = replace(view, shifts=shifts)
+    view = replace(view, motions=motions)
     inside = shrink(region, view.step) > 0
     curves, ridge, picked, weights = _start(frames, view, inside.shape, anchor, parallel)
+    if known and known.where is not None:
+        parked = grow(moved(shrink(known.where, view.step), motions[-1]) > 0, _MARGIN)
+        weights[:, parked] = 0
+        weights[-1, parked] = 1
 
     small = np.array(list(parallel(lambda t: view.reduced(frames[t], t), picked)))
     present = ~np.isnan(small).any(axis=1)
@@ -90,10 +109,10 @@ def fit_window(
         weights = np.where(trusted.any(axis=0), trusted, weights).astype(np.float32)
         del residuals
 
-    if view.step == 1:
-        images = images * np.float32(view.unit)
-    else:
+    if sharp and (view.step > 1 or view.blur):
         images = _full_size(frames, view, curves[picked], ridge, picked, weights, parallel)
+    else:
+        images = enlarge(images * np.float32(view.unit), view.step, view.shape)
     return replace(model, images=np.ascontiguousarray(np.moveaxis(images, 1, 3)))
 
 
@@ -123,9 +142,10 @@ def _start(
     near, alike, spread = recognise(blocks / gains[..., None, None], seen, anchor, gains)
     means = np.moveaxis(blocks.mean(axis=4), 2, 0)
     trusted = np.broadcast_to(np.moveaxis(near | alike, 2, 0)[..., None], means.shape)
-    curves, ridge = light_curves(
-        means.reshape(count, -1), trusted.reshape(count, -1), 2 * max(spread, 0.5)
-    )
+    # Blurred frames show fainter objects, so their light must be followed more closely. But the
+    # wider the blur, the more of their noise is left in a block's mean.
+    least = (min(max(view.blur, 1), 3) if view.blur else 2) * max(spread, 0.5)
+    curves, ridge = light_curves(means.reshape(count, -1), trusted.reshape(count, -1), least)
 
     # With the light taken out, brightness can tell a flat object from flat ground.
     values = np.moveaxis(blocks, (2, 3, 4), (0, 1, 2)).reshape(count, -1, *seen.shape[:2])
@@ -199,7 +219,11 @@ def _measured(
     usual = np.tensordot((curves / contrasts[:, None]).mean(axis=0), images, 1).astype(np.float32)
     steep = smooth(np.mean([edges(plane) for plane in usual], axis=0))
     wobble = min(_WOBBLE, _JOLT * _tremor(steep * np.median(contrasts), noise[0])) * steep
-    return replace(model, wobble=wobble, noise=noise, floors=floors, shadowed=shadowed), residuals
+    swell = (noise[1] - _POOLED * view.grain) / np.median(contrasts)
+    palette = palette_of(residuals[::2], weights[::2], noise, swell)
+    return replace(
+        model, palette=palette, wobble=wobble, noise=noise, floors=floors, shadowed=shadowed
+    ), residuals
 
 
 def _tremor(steep: np.ndarray, noise: np.ndarray) -> float:
@@ -213,10 +237,11 @@ def _tremor(steep: np.ndarray, noise: np.ndarray) -> float:
 def _look(model: Model, residual: Residual, place: int, change: np.ndarray) -> np.ndarray:
     """What is not plain background, shadows included, and which of that is a ghost."""
     floor = float(model.floors[place])
-    mask = mask_of(
-        residual.evidence(model.noise, model.floor(place), np.zeros(DEPTHS, bool)), residual, floor
-    )
-    return np.array([grow(mask, _MARGIN), ghosts(mask, residual, change < floor / 2)])
+    unshaded = replace(model, shadowed=np.zeros(DEPTHS, bool))
+    mask = mask_of(unshaded.evidence(residual, place), residual, floor)
+    # What floats in one place is calmer than the water, and only its colour gives it away.
+    covered = mask | model.palette.foreign(residual) if model.palette else mask
+    return np.array([grow(covered, _MARGIN), ghosts(mask, residual, change < floor / 2)])
 
 
 def _full_size(

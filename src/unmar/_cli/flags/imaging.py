@@ -37,6 +37,7 @@ from unmar._cli import options
 )
 @click.option("--region", metavar="IMAGE", help="An image that is not black where objects count.")
 @click.option("--background", metavar="IMAGE", help="An image of the empty scene.")
+@click.option("--masks-only", is_flag=True, help="Write no other films or pictures: far faster.")
 def video(**flags: Any) -> None:
     """Split a video into background and foreground, or repair a stack of images.
 
@@ -50,10 +51,25 @@ def video(**flags: Any) -> None:
 @click.command()
 @click.argument("source", metavar="INPUT")
 @options.output()
+@click.option(
+    "--defects",
+    type=click.Choice(["pixels", "scratches"]),
+    default="pixels",
+    show_default=True,
+    help="Scratches adds thin lines, dust and bad columns, and may take details like them.",
+)
+@click.option("--mask", metavar="IMAGE", help="An image that is not black on pixels to fill.")
+@click.option(
+    "--sensitivity",
+    type=float,
+    default=1.0,
+    show_default=True,
+    help="Above 1, find fainter defects. At 0, fill only the mask.",
+)
 def image(**flags: Any) -> None:
-    """Remove specks, hot pixels, scratches and thin text from one image.
+    """Remove specks and hot pixels from one image, and on request scratches and dust.
 
-    INPUT is a grey or colour image of 8 or 16 bits, or an NPY file. No other pixel changes.
+    INPUT is an image or an NPY file. No other pixel changes, nor the colour space or resolution.
     """
     from unmar._cli.image import run_image
 

@@ -14,7 +14,7 @@ from PIL import Image
 from unmar._checks import check_number
 from unmar._errors import DataWarning, InputError
 from unmar._imaging.media.hdf5 import read_hdf5
-from unmar._imaging.media.images import TIFF, read_folder, read_image, refuse_fits
+from unmar._imaging.media.images import TIFF, read_folder, refuse_fits
 from unmar._imaging.media.pixels import Damaged, Frame, as_pixels
 from unmar._imaging.media.tiff import read_tiff
 from unmar._imaging.media.video import read_video
@@ -119,21 +119,6 @@ def open_clip(source: Any, start: Any = None, stop: Any = None, scale: Any = 1.0
     if path.suffix.lower() in (".npy", ".npz", ".mat"):
         return Clip(path.name, partial(_stored, path), False, *span)
     return Clip(path.name, partial(read_video, path), True, *span)
-
-
-def load_image(source: Any, name: str) -> np.ndarray:
-    """One image, from an array or a file, with a channel axis."""
-    if not isinstance(source, str | os.PathLike):
-        return as_pixels(source, name)
-    path = Path(source)
-    if path.suffix.lower() == ".npy":
-        return as_pixels(load_array(open_source(path), None)[0], path.name)
-    try:
-        return read_image(path)
-    except Damaged as error:
-        raise InputError(
-            f"{path.name} cannot be read ({error}): give a PNG, TIFF or JPEG."
-        ) from None
 
 
 def _copies(frames: Iterable[np.ndarray]) -> Iterator[Frame]:

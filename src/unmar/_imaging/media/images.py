@@ -1,21 +1,25 @@
 """Single images and folders of them."""
 
+import os
 import re
 import warnings
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import tifffile
-from PIL import Image, ImageOps
+from PIL.Image import DecompressionBombError, fromarray
 
 from unmar._errors import DataWarning, InputError
-from unmar._extras import optional
-from unmar._imaging.media.pixels import Damaged, Frame, as_pixels
-from unmar._imaging.media.tiff import read_tiff
+from unmar._imaging.media.photos import read_photo
+from unmar._imaging.media.pixels import Damaged, Frame, Picture, as_pixels, plain
+from unmar._imaging.media.tiff import read_tiff_picture
 from unmar._labels import listing
+from unmar._read.formats.arrays import load_array
+from unmar._read.source import open_source
 
+Image = np.ndarray | str | os.PathLike[str]
 TIFF = {".tif", ".tiff", ".btf", ".tf8"}
 _IMAGES = {".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pnm", ".bmp", ".webp", *TIFF}
 _FITS = {".fits", ".fit", ".fts"}
@@ -33,38 +37,50 @@ def refuse_fits(path: Path) -> None:
             )
 
 
-def read_image(path: Path) -> np.ndarray:
-    """The pixels of one image, with its alpha channel if it has one."""
+def load_picture(source: Image, name: str) -> Picture:
+    """One image, from an array or a file. A grey file's pixels have no channel axis."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        if path.suffix.lower() != ".npy":
+            try:
+                return _read_picture(path)
+            except Damaged as error:
+                raise InputError(
+                    f"{path.name} cannot be read ({error}): give a PNG, TIFF or JPEG."
+                ) from None
+        source, name = load_array(open_source(path), None)[0], path.name
+    pixels = as_pixels(source, name)
+    alphas = int(pixels.shape[2] in (2, 4) and pixels.dtype == np.uint8)
+    return Picture(pixels.reshape(np.shape(source)), alphas, write_image)
+
+
+def load_mask(source: Image, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """True where an image is neither black nor transparent."""
+    picture = load_picture(source, name)
+    marked = np.abs(np.atleast_3d(picture.pixels)) > 0
+    if marked.shape[:2] != shape:
+        raise InputError(
+            f"{name} must have the image's height and width, {shape}, not {marked.shape[:2]}."
+        )
+    colours = marked.shape[2] - picture.alphas
+    return np.asarray(marked[..., :colours].any(axis=2) & marked[..., colours:].all(axis=2))
+
+
+def _read_picture(path: Path) -> Picture:
     if not path.is_file():
         raise InputError(f"There is no file {path}: check the name.")
     refuse_fits(path)
     try:
-        return as_pixels(_decoded(path), path.name)
+        picture = (read_tiff_picture if path.suffix.lower() in TIFF else read_photo)(path)
     except InputError:
         raise
-    except (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, SyntaxError, RuntimeError, DecompressionBombError) as error:
         raise Damaged(error) from None
-
-
-def _decoded(path: Path) -> np.ndarray:
-    if path.suffix.lower() in TIFF:
-        planes = list(islice(read_tiff(path), 5))
-        if len(planes) == 1:
-            return planes[0].pixels
-        with tifffile.TiffFile(path) as tiff:
-            if tiff.series[0].axes == "CYX" and len(planes) < 5:
-                return np.dstack([plane.pixels for plane in planes])
-    else:
-        with Image.open(path) as file:
-            if file.format == "PNG" and file.mode[0] != "I" and ";16" in str(file.tile):
-                codecs = optional("imagecodecs", "A colour PNG of 16 bits", "stacks")
-                return np.asarray(codecs.png_decode(path.read_bytes()))  # Pillow would give 8
-            if getattr(file, "n_frames", 1) == 1 or file.format == "MPO":  # a JPEG with a preview
-                image = ImageOps.exif_transpose(file)
-                if image.mode not in ("1", "L", "LA", "F", "RGB", "RGBA") and image.mode[0] != "I":
-                    image = image.convert("RGBA" if "transparency" in image.info else "RGB")
-                return np.asarray(image, np.uint16 if image.mode == "I" else None)
-    raise InputError(f"{path.name} holds several frames: give it to `unmar video` or `separate`.")
+    if picture is None:
+        raise InputError(
+            f"{path.name} holds several frames: give it to `unmar video` or `separate`."
+        )
+    return replace(picture, pixels=plain(as_pixels(picture.pixels, path.name)))
 
 
 def read_folder(folder: Path) -> Iterator[Frame]:
@@ -80,7 +96,7 @@ def read_folder(folder: Path) -> Iterator[Frame]:
     skipped = []
     for path in sorted(paths, key=natural):
         try:
-            yield Frame(read_image(path), name=path.name)
+            yield Frame(_read_picture(path).pixels, name=path.name)
         except Damaged:
             skipped.append(path.name)
     if skipped:
@@ -91,12 +107,11 @@ def read_folder(folder: Path) -> Iterator[Frame]:
 def write_image(stem: Path, pixels: np.ndarray) -> None:
     """Write without loss, as PNG where Pillow can and otherwise as TIFF, adding the suffix."""
     channels = pixels.shape[2]
-    plain = pixels[..., 0] if channels == 1 else pixels
     if (pixels.dtype == np.uint8 and channels <= 4) or (
         pixels.dtype == np.uint16 and channels == 1
     ):
-        Image.fromarray(plain).save(f"{stem}.png", compress_level=1)
+        fromarray(plain(pixels)).save(f"{stem}.png", compress_level=1)
     else:
         photometric = "rgb" if channels == 3 else "minisblack"
         layout = "contig" if channels > 1 else None
-        tifffile.imwrite(f"{stem}.tif", plain, photometric=photometric, planarconfig=layout)
+        tifffile.imwrite(f"{stem}.tif", plain(pixels), photometric=photometric, planarconfig=layout)

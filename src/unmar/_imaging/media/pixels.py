@@ -1,6 +1,8 @@
 """What the readers of media share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +16,18 @@ class Frame:
     time: float | None = None
     """Seconds. A reader gives None where the source has no timestamps."""
     name: str | None = None
+
+
+@dataclass(frozen=True)
+class Picture:
+    """One image, and the way back to its kind of file."""
+
+    pixels: np.ndarray
+    """Upright. A grey picture may lack the channel axis."""
+    alphas: int
+    """How many of the last channels are alpha."""
+    write: Callable[[Path, np.ndarray], None]
+    """Saves other pixels, with a channel axis, as these were saved. It adds the path's suffix."""
 
 
 class Damaged(Exception):
@@ -35,6 +49,11 @@ def as_pixels(values: np.ndarray, name: str) -> np.ndarray:
     if pixels.dtype.kind == "f" and np.isinf(pixels).any():
         pixels = np.where(np.isinf(pixels), np.nan, pixels)
     return np.atleast_3d(pixels.astype(pixels.dtype.newbyteorder("="), copy=False))
+
+
+def plain(image: np.ndarray) -> np.ndarray:
+    """A grey image without its channel axis."""
+    return image[..., 0] if image.shape[2:] == (1,) else image
 
 
 def frame_axis(axes: str, shape: tuple[int, ...], name: str) -> tuple[int | None, str]:
@@ -61,3 +80,23 @@ def arranged(values: np.ndarray, axes: str) -> np.ndarray:
     """Height and width first, and all other axes as channels."""
     upright = np.moveaxis(values, (axes.index("Y"), axes.index("X")), (0, 1))
     return upright.reshape(*upright.shape[:2], -1)
+
+
+def turned(pixels: np.ndarray, orientation: int, back: bool = False) -> np.ndarray:
+    """From stored to upright by an Exif or TIFF orientation, or `back`."""
+    if back:
+        orientation = {6: 8, 8: 6}.get(orientation, orientation)
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    down = -1 if orientation in (3, 4, 7, 8) else 1
+    across = -1 if orientation in (2, 3, 6, 7) else 1
+    return pixels[::down, ::across]
+
+
+def indexed(colours: np.ndarray, palette: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """A palette picture's `indices`, with the nearest entry wherever `colours` now differ."""
+    from scipy.cluster.vq import vq  # slow to import, and seldom needed
+
+    changed, indices = (palette[indices] != colours).any(axis=-1), indices.copy()
+    indices[changed] = vq(colours[changed].astype(float), palette.astype(float))[0]
+    return indices

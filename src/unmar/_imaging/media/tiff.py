@@ -1,6 +1,8 @@
 """TIFF files, read by their axes: plain pages, ImageJ hyperstacks and OME."""
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,21 @@ import tifffile
 
 from unmar._errors import InputError
 from unmar._extras import optional
-from unmar._imaging.media.pixels import Damaged, Frame, arranged, frame_axis
+from unmar._imaging.media.pixels import (
+    Damaged,
+    Frame,
+    Picture,
+    arranged,
+    frame_axis,
+    indexed,
+    turned,
+)
+
+_KIND = tifffile.PHOTOMETRIC
+_LOSSLESS = {1, 5, 8, 32773, 32946}  # none, LZW, Deflate, PackBits, and Deflate's older number
+# Tags on how the pixels are stored, or where other things lie in the file. The writer sets its own.
+_STORAGE = {*range(254, 260), 262, 266, 270, 273, *range(277, 285), 292, 293, 296, 305, 317, 320}
+_STORAGE |= {*range(322, 326), 330, 338, 339, 347, 400, *range(512, 533), 34665, 34853, 40965}
 
 
 def read_tiff(path: Path) -> Iterator[Frame]:
@@ -24,7 +40,8 @@ def read_tiff(path: Path) -> Iterator[Frame]:
                 raise InputError(f"{path.name} holds {len(alike)} scenes: save each on its own.")
             for series in alike:
                 for pixels in _frames(path, file, series):
-                    yield Frame(_as_shown(pixels, series.keyframe))
+                    page = series.keyframe
+                    yield Frame(turned(_as_shown(pixels, page), page.tags.valueof(274, 1)))
     except InputError:
         raise
     except Exception as error:  # each codec has errors of its own
@@ -49,11 +66,62 @@ def _frames(
             yield arranged(planes.reshape(shape), axes)
 
 
+def read_tiff_picture(path: Path) -> Picture | None:
+    """None if the file holds several frames. A few planes that are called channels are one."""
+    planes = [frame.pixels for frame in islice(read_tiff(path), 6)]
+    with tifffile.TiffFile(path) as file:
+        series, page = file.series[0], file.series[0].keyframe
+        if len(planes) > 1 and (series.axes != "CYX" or len(planes) > 5):
+            return None
+    alphas = sum(sample != tifffile.EXTRASAMPLE.UNSPECIFIED for sample in page.extrasamples)
+    return Picture(np.dstack(planes), alphas, partial(_write_like, path))
+
+
+def _write_like(source: Path, stem: Path, pixels: np.ndarray) -> None:
+    """With the layout and the tags of `source`. Lossy compression gives way to Deflate."""
+    with tifffile.TiffFile(source) as file:
+        series, page = file.series[0], file.series[0].keyframe
+        stored = series.asarray()
+        view = np.moveaxis(stored, (series.axes.index("Y"), series.axes.index("X")), (0, 1))
+        values = turned(pixels, page.tags.valueof(274, 1), back=True)
+        if (palette := _palette(page)) is not None:
+            shown = values.reshape(*view.shape, -1)
+            view[:] = indexed(shown, palette, view.astype(int))
+        else:  # each way of showing is its own inverse
+            view[:] = _as_shown(values.astype(stored.dtype), page).reshape(view.shape)
+        tifffile.imwrite(
+            f"{stem}.tif",
+            stored,
+            byteorder=file.byteorder,
+            photometric=_KIND.RGB if page.photometric == _KIND.YCBCR else page.photometric,
+            planarconfig=page.planarconfig if page.samplesperpixel > 1 else None,
+            extrasamples=page.extrasamples or None,
+            colormap=page.colormap if palette is not None else None,
+            compression=page.compression if page.compression in _LOSSLESS else "zlib",
+            resolution=(page.tags.valueof(282, 1), page.tags.valueof(283, 1)),
+            resolutionunit=page.resolutionunit if 282 in page.tags else "none",
+            description=page.description.encode(),
+            software=page.software.encode(),
+            bitspersample=page.bitspersample if page.compression == 1 else None,
+            metadata=None,
+            extratags=[tag.astuple() for tag in page.tags if tag.code not in _STORAGE],
+        )
+
+
+def _palette(page: tifffile.TiffPage) -> np.ndarray | None:
+    """A row for each index: of three colours, or of one grey."""
+    if page.photometric != _KIND.PALETTE or page.colormap is None:
+        return None
+    colours = (page.colormap >> 8 * (page.colormap.max() > 255)).astype(np.uint8).T
+    return np.asarray(colours if np.ptp(colours, axis=1).any() else colours[:, :1])
+
+
 def _as_shown(pixels: np.ndarray, page: tifffile.TiffPage) -> np.ndarray:
-    if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and pixels.dtype.kind in "bu":
+    if page.photometric == _KIND.MINISWHITE and pixels.dtype.kind in "bu":
         return ~pixels if pixels.dtype == bool else 2**page.bitspersample - 1 - pixels
-    if page.photometric == tifffile.PHOTOMETRIC.PALETTE and page.colormap is not None:
-        colours = (page.colormap >> 8 * (page.colormap.max() > 255)).astype(np.uint8).T
-        colours = colours if np.ptp(colours, axis=1).any() else colours[:, :1]
-        return np.asarray(colours[pixels.astype(int)].reshape(*pixels.shape[:2], -1))
+    if page.photometric == _KIND.CIELAB and pixels.dtype.kind == "u":  # a* and b* have a sign
+        signs = np.isin(np.arange(pixels.shape[2]), (1, 2)) << (page.bitspersample - 1)
+        return np.asarray(pixels ^ signs.astype(pixels.dtype))
+    if (palette := _palette(page)) is not None:
+        return np.asarray(palette[pixels.astype(int)].reshape(*pixels.shape[:2], -1))
     return pixels

@@ -45,9 +45,9 @@ def read_video(path: Path) -> Iterator[Frame]:
                         frame.format.components[0].bits,
                     )
                     form = [["rgb24", "rgb48le"], ["gray", "gray16le"]][grey][bits > 8]
-                    yield Frame(
-                        _upright(converter.reformat(frame, format=form).to_ndarray(), frame), time
-                    )
+                    # Nothing is scaled, and this way of not scaling is three times as fast.
+                    shown = converter.reformat(frame, format=form, interpolation="FAST_BILINEAR")
+                    yield Frame(_upright(shown.to_ndarray(), frame), time)
             promised = _promised_seconds(container, stream, origin or 0.0, step)
             if time + step < 0.97 * promised - 3 * step:  # containers round their durations
                 raise Damaged(f"it ends after {max(time + step, 0):.1f} of {promised:.1f} seconds")
