@@ -25,6 +25,7 @@ _FEWEST = 1500  # places, likewise: among fewer, errors that are common may be a
 _DENSE = 0.03  # a higher rate than any grid of errors has that never touch
 _PATTERN = 0.6  # a colour that takes more of the lone places is a pattern, and no error
 _FEWEST_TOUCHING = 300  # enough where errors are dense
+_REFUTED = 3  # times a bound: chance alone may put a rate at twice that of a small set
 _SLACK = 1.25  # the least of many counts runs low by about this
 _DETAILS = 0.002  # the rate of errors above which they outnumber a photograph's sharpest details
 _IMAGINED = 4  # surprises in each class that follow its prior
@@ -106,9 +107,8 @@ def _rates(surprises: np.ndarray, decoys: np.ndarray, pixels: int) -> np.ndarray
         for tallies in (surprises, decoys)
     )
     bounds = (_SLACK * touching + 1.5) / (planted + 1)
-    rates = np.minimum(
-        rates, bounds.min(axis=1, where=planted > _FEWEST_TOUCHING, initial=1).clip(_DENSE)
-    )
+    bound = bounds.min(axis=1, where=planted > _FEWEST_TOUCHING, initial=1).clip(_DENSE)
+    rates = np.where(rates > _REFUTED * bound, bound, rates)
     rates[rates > _PATTERN] = 0
     # Salt shows on little of a white page. There it is taken to be no more common than pepper.
     shown = lone > _FAIR * pixels
