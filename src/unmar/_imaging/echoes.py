@@ -101,6 +101,11 @@ def _rates(surprises: np.ndarray, decoys: np.ndarray, pixels: int) -> np.ndarray
     fair = chances >= np.minimum(max(_FAIR * pixels, _FEWEST), 0.9 * lone[:, None])
     chosen = np.where(fair, upper, np.inf).argmin(axis=1, keepdims=True)
     rates = np.take_along_axis((_SLACK * counts + 1.5) / (chances + 1), chosen, 1)[:, 0]
+    # Where errors are common, all lone pixels are the better sample, unless that set refutes them.
+    whole = _SLACK * counts[:, -1] / (lone + 1)
+    rates = np.where(
+        (rates > _DETAILS) & (whole < _REFUTED * rates), np.maximum(whole, rates), rates
+    )
     # Dense errors often touch, and the dots of a halftone do not.
     touching, planted = (
         tallies.sum(axis=1).reshape(len(rates), _SHAPE[0] * _SHAPE[1], -1).sum(axis=2)
