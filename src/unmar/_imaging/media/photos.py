@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+import tifffile
+from PIL import ExifTags, Image, ImageFile
 
 from unmar._extras import optional
 from unmar._imaging.media.pixels import Picture, indexed, plain, turned
@@ -26,6 +27,8 @@ def read_photo(path: Path) -> Picture | None:
             codecs = optional("imagecodecs", "A colour PNG of 16 bits", "stacks")
             pixels = codecs.png_decode(path.read_bytes())  # Pillow would give 8
             pixels = pixels[..., :3] if file.mode == "RGB" else pixels  # without a key's alpha
+        elif file.format == "PPM" and (deep := _deep_pnm(path, file)) is not None:
+            pixels = deep
         elif file.mode in _OWN_CHANNELS:
             pixels = np.asarray(file, np.uint16 if file.mode == "I" else None)
         else:
@@ -37,8 +40,21 @@ def read_photo(path: Path) -> Picture | None:
         )
 
 
+def _deep_pnm(path: Path, file: ImageFile.ImageFile) -> np.ndarray | None:
+    """The levels of a PGM or PPM of over 8 bits, which Pillow would rescale. Otherwise None."""
+    decoder, _, start, options = file.tile[0]
+    if not (isinstance(options, tuple) and decoder.startswith("ppm") and options[-1] > 255):
+        return None
+    shape, data = (file.height, file.width, len(file.getbands())), path.read_bytes()[start:]
+    levels = np.frombuffer(data, ">u2") if decoder == "ppm" else np.array(data.split(), np.uint16)
+    return levels[: np.prod(shape)].reshape(shape)
+
+
 def _write(source: Path, stem: Path, pixels: np.ndarray) -> None:
     """As PNG, or TIFF for what that cannot hold. It is upright, as few viewers turn a PNG."""
+    if pixels.dtype == np.uint16 and pixels.shape[2] == 3:  # which Pillow cannot hold
+        tifffile.imwrite(f"{stem}.tif", pixels, photometric="rgb")
+        return
     with Image.open(source) as file:
         kept = {key: file.info[key] for key in ("icc_profile", "dpi") if file.info.get(key)}
         exif = file.getexif()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import tifffile
+from PIL import Image
 
 from unmar._errors import InputError
 from unmar._extras import optional
@@ -21,6 +22,7 @@ from unmar._imaging.media.pixels import (
 )
 
 _KIND = tifffile.PHOTOMETRIC
+_NO_DATA = 42113  # GDAL's tag for the value of pixels that were not measured
 _LOSSLESS = {1, 5, 8, 32773, 32946}  # none, LZW, Deflate, PackBits, and Deflate's older number
 # Tags on how the pixels are stored, or where other things lie in the file. The writer sets its own.
 _STORAGE = {*range(254, 260), 262, 266, 270, 273, *range(277, 285), 292, 293, 296, 305, 317, 320}
@@ -41,7 +43,8 @@ def read_tiff(path: Path) -> Iterator[Frame]:
             for series in alike:
                 for pixels in _frames(path, file, series):
                     page = series.keyframe
-                    yield Frame(turned(_as_shown(pixels, page), page.tags.valueof(274, 1)))
+                    pixels = _with_gaps(_as_shown(_in_rgb(pixels, page), page), page)
+                    yield Frame(turned(pixels, page.tags.valueof(274, 1)))
     except InputError:
         raise
     except Exception as error:  # each codec has errors of its own
@@ -58,6 +61,8 @@ def _frames(
         dtype = series.dtype.newbyteorder(file.byteorder)
         whole = np.memmap(path, dtype, "r", series.dataoffset or 0, series.shape)
         yield from (arranged(np.array(frame), axes) for frame in np.moveaxis(whole, axis, 0))
+    elif series.keyframe.imagedepth > 1:  # a volume in one page
+        yield from (arranged(frame, axes) for frame in np.moveaxis(series.asarray(), axis, 0))
     else:
         pages = np.arange(len(series)).reshape(*series.shape[: axis + 1], -1)
         shape = series.shape[:axis] + series.shape[axis + 1 :]
@@ -88,7 +93,9 @@ def _write_like(source: Path, stem: Path, pixels: np.ndarray) -> None:
             shown = values.reshape(*view.shape, -1)
             view[:] = indexed(shown, palette, view.astype(int))
         else:  # each way of showing is its own inverse
-            view[:] = _as_shown(values.astype(stored.dtype), page).reshape(view.shape)
+            values = values if stored.dtype.kind == "f" else np.rint(np.nan_to_num(values))
+            values = _as_shown(values.astype(stored.dtype), page).reshape(view.shape)
+            np.copyto(view, values, where=view != page.nodata if _NO_DATA in page.tags else True)
         tifffile.imwrite(
             f"{stem}.tif",
             stored,
@@ -114,6 +121,20 @@ def _palette(page: tifffile.TiffPage) -> np.ndarray | None:
         return None
     colours = (page.colormap >> 8 * (page.colormap.max() > 255)).astype(np.uint8).T
     return np.asarray(colours if np.ptp(colours, axis=1).any() else colours[:, :1])
+
+
+def _in_rgb(pixels: np.ndarray, page: tifffile.TiffPage) -> np.ndarray:
+    """Only the JPEG decoder turns YCbCr into RGB by itself."""
+    if page.photometric != _KIND.YCBCR or page.compression in tifffile.TIFF.IMAGE_COMPRESSIONS:
+        return pixels
+    image = Image.frombytes("YCbCr", pixels.shape[1::-1], pixels.tobytes())
+    return np.asarray(image.convert("RGB"))
+
+
+def _with_gaps(pixels: np.ndarray, page: tifffile.TiffPage) -> np.ndarray:
+    if _NO_DATA not in page.tags:
+        return pixels
+    return np.where(pixels == page.nodata, np.float32(np.nan), pixels)
 
 
 def _as_shown(pixels: np.ndarray, page: tifffile.TiffPage) -> np.ndarray:
