@@ -1,21 +1,14 @@
 """`pcp` beside its peers and the last release. Our time includes the proof and building L.
 
 `python -m benchmarks.bench_pcp [TABLE ...]` prints some of the tables. `peers` and `scs` take
-minutes, and run only by name. The release is taken from this repository's history; `UNMAR_RELEASE`
-names another commit. Every gap is recomputed from X, L and Y.
+minutes, and run only by name. Every gap is recomputed from X, L and Y.
 """
 
 import compileall
-import io
 import json
-import os
 import statistics
-import subprocess
 import sys
-import tarfile
-import tempfile
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
@@ -24,10 +17,9 @@ from benchmarks import scoring
 from benchmarks.common import header, row, timed
 from benchmarks.ircur import ircur
 from benchmarks.pcp_cases import real_matrices, small_matrix, uniform_errors, unit_errors
+from benchmarks.release import RELEASE, python
 from unmar.datasets import make_exact_low_rank
 
-_ROOT = Path(__file__).parents[1]
-_RELEASE = os.environ.get("UNMAR_RELEASE", "38b5807")
 _SMALL = "40 x 36, exact", "80 x 16, noisy"
 _SMALL_TOL, _SMALL_SEEDS, _STACK = 1e-4, 20, 1000
 _LAM_STEP = 1.02
@@ -118,22 +110,8 @@ def _other_cases():
 _CASES = {"real": real_matrices, "low_rank": _low_rank_cases, "others": _other_cases}
 
 
-@cache
-def _release_folder():
-    folder = tempfile.TemporaryDirectory()
-    archive = subprocess.check_output(["git", "archive", _RELEASE, "src"], cwd=_ROOT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as packed:
-        packed.extractall(folder.name, filter="data")
-    compileall.compile_dir(folder.name, quiet=1)
-    return folder
-
-
 def _in_new_process(program, released):
-    source = Path(_release_folder().name if released else _ROOT, "src")
-    paths = {"PYTHONPATH": os.pathsep.join(map(str, [source, _ROOT]))}
-    return json.loads(
-        subprocess.check_output([sys.executable, "-c", program], env=os.environ | paths)
-    )
+    return json.loads(python(released, "-c", program))
 
 
 def _beside_release(table):
@@ -145,8 +123,8 @@ def _beside_release(table):
 
 def _compared(table, peer, peer_seconds):
     """Print a table, given the peer's time for each case. Return the speed-ups over the release."""
-    header("Matrix", f"{peer} (s)", f"{_RELEASE} (s)", "Its steps", "Its gap", "Now (s)", "Steps",
-           "Gap", f"Speed over {peer}", f"Over {_RELEASE}")  # fmt: skip
+    header("Matrix", f"{peer} (s)", f"{RELEASE} (s)", "Its steps", "Its gap", "Now (s)", "Steps",
+           "Gap", f"Speed over {peer}", f"Over {RELEASE}")  # fmt: skip
     gains = []
     for name, (before, now) in _beside_release(table).items():
         theirs = peer_seconds[name]
@@ -175,7 +153,7 @@ def real():
     """Default against default, although pyrpca stops short of the optimum."""
     seconds = {name: timed(partial(pyrpca, X), 2)[1] for name, X in real_matrices()}
     gains = _compared("real", "pyrpca", seconds)
-    print(f"\nGeometric mean over {_RELEASE}: {statistics.geometric_mean(gains):.2f}")
+    print(f"\nGeometric mean over {RELEASE}: {statistics.geometric_mean(gains):.2f}")
 
 
 def low_rank():
@@ -194,12 +172,12 @@ def path():
     before, cold = _beside_release("path")["cold"]
     header("Eight values of lam, 2% apart, on the faces", "Time (s)", "Steps", "Worst gap",
            "Share of our cold steps")  # fmt: skip
-    for name, figures in (f"{_RELEASE}, cold", before), ("Cold", cold), ("`init`", _path(True)):
+    for name, figures in (f"{RELEASE}, cold", before), ("Cold", cold), ("`init`", _path(True)):
         row(name, *figures, figures[1] / cold[1])
 
 
 def others():
-    header("Planted", f"{_RELEASE} (s)", "Its steps", "Its gap", "Now (s)", "Steps", "Gap",
+    header("Planted", f"{RELEASE} (s)", "Its steps", "Its gap", "Now (s)", "Steps", "Gap",
            "Speed-up", "Time over real")  # fmt: skip
     figures = _beside_release("others")
     for name, (before, now) in figures.items():
@@ -208,7 +186,7 @@ def others():
 
 
 def first_call():
-    header("`import unmar` and one call", f"{_RELEASE} (s)", "Now (s)")
+    header("`import unmar` and one call", f"{RELEASE} (s)", "Now (s)")
     compileall.compile_dir(_ROOT / "src", quiet=1)
     for name in _SMALL:
         program = (

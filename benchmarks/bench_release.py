@@ -1,17 +1,10 @@
 """Tables beside the last release, in turns, each run in a fresh process.
 
-`python -m benchmarks.bench_release [CASE ...]` runs some of the cases. The release is taken from
-this repository's history; `UNMAR_RELEASE` names another commit.
+`python -m benchmarks.bench_release [CASE ...]` runs some of the cases.
 """
 
-import compileall
-import io
-import os
-import shutil
 import statistics
-import subprocess
 import sys
-import tarfile
 import tempfile
 from pathlib import Path
 
@@ -21,10 +14,9 @@ from scipy.signal import lfilter
 
 import unmar
 from benchmarks.common import data_file, header, row, run_capped, timed
+from benchmarks.release import RELEASE, python
 from benchmarks.rivers import split_labels
 
-_ROOT = Path(__file__).parents[1]
-_RELEASE = os.environ.get("UNMAR_RELEASE", "38b5807")
 _TURNS = {"river": 3, "100k": 1, "1M": 1, "musk": 1, "planted": 3, "demo": 3, "parquet": 1}
 _FILES = {"river": "rivers/TonyGrove2019.csv.gz", "musk": "rows/musk.csv.gz"}
 _PARQUET_ROWS = 100_000
@@ -67,35 +59,26 @@ def _measure(case, folder):
     return seconds, peak
 
 
-def _run(source, case, folder):
+def _run(released, case, folder):
     program = (
         "import sys; from benchmarks.bench_release import _measure; print(*_measure(*sys.argv[1:]))"
     )
-    paths = {"PYTHONPATH": os.pathsep.join(map(str, [source, _ROOT]))}
-    command = [sys.executable, "-W", "ignore", "-c", program, case, folder]
-    printed = subprocess.check_output(command, env=os.environ | paths, text=True)
+    printed = python(released, "-c", program, case, folder)
     return [float(word) for word in printed.split()]
 
 
 def main(*cases):
     from benchmarks.bench_disk import write_planted
 
-    archive = subprocess.check_output(["git", "archive", _RELEASE, "src"], cwd=_ROOT)
-    header("Case", f"{_RELEASE} (s)", "Its peak (GB)", "Now (s)", "Our peak (GB)", "Speed-up")
+    header("Case", f"{RELEASE} (s)", "Its peak (GB)", "Now (s)", "Our peak (GB)", "Speed-up")
     with tempfile.TemporaryDirectory() as folder:
-        with tarfile.open(fileobj=io.BytesIO(archive)) as packed:
-            packed.extractall(folder, filter="data")
-        sources = Path(folder, "src"), Path(folder, "now")
         unmar.datasets.make_sensor_table().data.to_csv(Path(folder, "demo"))
-        shutil.copytree(_ROOT / "src", sources[1])
-        for source in sources:  # as after an install
-            compileall.compile_dir(source, quiet=1)
         for case in cases or _TURNS:
             if case in _FILES and data_file(_FILES[case]) is None:
                 continue
             if case == "parquet":
                 write_planted(Path(folder, case), _PARQUET_ROWS, 500, 0.1)
-            turns = [[_run(x, case, folder) for x in sources] for _ in range(_TURNS[case])]
+            turns = [[_run(x, case, folder) for x in (True, False)] for _ in range(_TURNS[case])]
             before, now = (
                 [statistics.median(figures) for figures in zip(*runs, strict=True)]
                 for runs in zip(*turns, strict=True)

@@ -21,6 +21,14 @@ def one_thread_for_each_test_process():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def small_matrices_wait_for_no_compiler():
+    """Each process would compile the loop for itself. Its own tests turn it on."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("unmar._lowrank.pcp.small._INTERPRETED_RUNS", 10**9)
+        yield
+
+
 @pytest.fixture
 def two_threads():
     with threadpool_limits(2):

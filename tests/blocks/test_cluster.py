@@ -61,7 +61,8 @@ def test_killed_workers_change_nothing(tmp_path, monkeypatch):
 
             result = call(da.from_array(data), callback=kill_one, checkpoint=folder)
             assert len(processes) == 1
-            np.testing.assert_allclose(result.low_rank, call(data).low_rank, atol=1e-7)
+            unharmed = call(data, callback=lambda now: None)  # and so not by the compiled loop
+            np.testing.assert_allclose(result.low_rank, unharmed.low_rank, atol=1e-7)
 
 
 def test_a_checkpoint_cuts_the_history_that_recovery_would_replay(

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import av
@@ -50,7 +51,8 @@ def test_to_html_gives_the_report_of_the_command(unmar_cli, tmp_path):
     np.save(path, unmar.datasets.make_scene(3, 36, 48).frames)
     assert unmar_cli("video", path, "-o", "out")[0] == 0
     unmar.separate(path).to_html(tmp_path / "own.html")
-    assert (tmp_path / "own.html").read_text() == (tmp_path / "out/report.html").read_text()
+    written, player = (tmp_path / "out/report.html").read_text(), r"<figure><video.*?</figure>\n"
+    assert re.subn(player, "", written) == ((tmp_path / "own.html").read_text(), 1)
 
 
 def test_an_image_is_repaired_at_its_own_depth(unmar_cli):

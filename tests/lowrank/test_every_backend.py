@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 import unmar
 from benchmarks.scoring import duality_gap, error_over_oracle, relative_error
 from tests.proofs import assert_proved
+from unmar._views.state_map import LANE_HEIGHT
 from unmar.datasets import make_exact_low_rank, make_low_rank
 
 
@@ -231,8 +232,9 @@ def test_results_are_written_block_by_block_and_drawn(backend, base, tmp_path):
         assert np.array_equal(np.load(tmp_path / "S.npy"), answer.sparse)
         axes = unmar.plot.parts(answer.result, Figure().subplots(1, 3))
         assert np.array_equal(axes[2].images[0].get_array() != 0, answer.sparse != 0)
-    shown = unmar.plot.flags(answer.result, Figure().subplots()).images[1].get_array()
-    assert np.array_equal(~shown.mask, answer.outliers.T)
+    shown = unmar.plot.flags(answer.result, Figure().subplots()).images[0].get_array()
+    high_bars = shown[1::LANE_HEIGHT].min(axis=2) < 255
+    assert np.array_equal(high_bars, answer.outliers.T)
 
 
 def test_results_survive_pickling_as_between_processes(backend, base):

@@ -8,7 +8,6 @@ import pytest
 import unmar
 from tests.report.actions import decided, drag, hover, in_view, open_event, place, save, view
 from unmar._cli.main import main
-from unmar._report import video
 from unmar.datasets import make_low_rank, make_scene
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
@@ -159,15 +158,11 @@ def test_a_comparison_says_which_group_is_higher_and_prints_every_gene(visit, tm
     assert page.evaluate(CUT) == 0
 
 
-def test_the_video_plays_in_its_report_where_it_was_written(visit, tmp_path, monkeypatch):
+def test_the_video_plays_in_its_report(visit, tmp_path, monkeypatch):
     monkeypatch.setattr("unmar._report.page.Page.figure", lambda *args, **options: None)
     frames = make_scene(12, 36, 48).frames
     np.save(tmp_path / "in.npy", frames)
     assert main(["video", str(tmp_path / "in.npy"), "-o", str(tmp_path / "out")]) == 0
-    digest = unmar.separate(frames)._digest
-    for folder in tmp_path, tmp_path / "out":
-        video.page(digest, folder=folder).write(folder / "report.html")
-    assert "<video" not in (tmp_path / "report.html").read_text()
     page = visit(tmp_path / "out/report.html", shown="video")
     page.locator("video").evaluate("movie => movie.play()")
     page.wait_for_function("document.querySelector('video').currentTime > 0")

@@ -37,5 +37,5 @@ def separate_into(run: Run, clip: Clip, kind: str, **model: Any) -> None:
         else:
             from unmar._report.video import page  # its figures are slow to import and to draw
 
-            report = page(digest, run.cautions)
+            report = page(digest, run.cautions, folder)
         report.write(folder / "report.html")

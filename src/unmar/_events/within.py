@@ -30,7 +30,8 @@ def with_faults(
     if levelled is not None and levelled.any():
         offsets = offsets_at(faults, places, values.shape[1])
         reach = _GROSS * (spread + np.abs(offsets))
-        misses = np.nan_to_num(np.abs(values - verdict.expected - offsets) / (reach + 1e-300))
+        with np.errstate(over="ignore"):
+            misses = np.nan_to_num(np.abs(values - verdict.expected - offsets) / (reach + 1e-300))
         spikes = levelled & (codes != CODES["unusual"]) & (misses > 1)
         echo = np.pad(misses > 0.1, ((1, 1), (0, 0)))
         spikes &= ~echo[:-2] & ~echo[2:]

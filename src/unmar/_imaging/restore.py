@@ -55,6 +55,7 @@ class Restoration(Reported):
     mask: np.ndarray
     _errors: np.ndarray
     """Those of the pixels in `mask`."""
+    _cmyk: bool = False
 
     @cached_property
     def errors(self) -> np.ndarray:
@@ -68,6 +69,11 @@ class Restoration(Reported):
             "image": f"{self.image.dtype} of shape {self.image.shape}",
             "changed": f"{np.count_nonzero(self.mask):,} pixels ({self.mask.mean():.2%})",
         }
+
+
+def is_cmyk(result: Restoration) -> bool:
+    """For the report, which draws inks as the colours that they leave."""
+    return result._cmyk
 
 
 def restore(
@@ -158,7 +164,7 @@ def restore_picture(
     )
     if picture.pixels.ndim == 2:
         return Restoration(repaired[..., 0], changed, errors[:, 0])
-    return Restoration(repaired, changed, errors)
+    return Restoration(repaired, changed, errors, picture.cmyk)
 
 
 @dataclass(frozen=True)

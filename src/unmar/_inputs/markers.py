@@ -89,7 +89,7 @@ def extremes_of(x: np.ndarray) -> Extremes:
     counts = np.zeros(ends.shape)
     for side, end in enumerate(ends):
         sizes = np.abs(end)
-        nearly_whole = (sizes >= 9) & (np.ceil(sizes) < sizes + 0.11)  # as is 999.9
+        nearly_whole = (sizes >= 9) & (np.ceil(sizes) <= sizes + 0.11)  # as is 999.9
         for value in set(end[nearly_whole].tolist()):
             if _looks_like_one(value):
                 counts[side, end == value] = np.count_nonzero(x[:, end == value] == value, axis=0)

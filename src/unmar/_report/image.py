@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from unmar._imaging.planes import shrink
-from unmar._imaging.restore import Restoration
+from unmar._imaging.restore import Restoration, is_cmyk
 from unmar._report.page import Page, counted
 
 _SIDE = 450  # pixels of a panel
@@ -33,19 +33,26 @@ def page(result: Restoration) -> Page:
     for part, mask, caption in parts:
         before = after[part] + np.atleast_3d(result.errors)[part]
         inches = float(np.clip(3.4 * mask.shape[0] / mask.shape[1], 1, 4.5)) + 0.4
-        report.figure(partial(_draw, before, after[part], mask), caption, inches, 3, photo=True)
+        report.figure(
+            partial(_draw, before, after[part], mask, is_cmyk(result)),
+            caption,
+            inches,
+            3,
+            photo=True,
+        )
     return report
 
 
-def _draw(before: np.ndarray, after: np.ndarray, mask: np.ndarray, axes: Iterable[Axes]) -> None:
+def _draw(
+    before: np.ndarray, after: np.ndarray, mask: np.ndarray, cmyk: bool, axes: Iterable[Axes]
+) -> None:
     low, high = (0, 255) if after.dtype == np.uint8 else (float(after.min()), float(after.max()))
-    pictures = [
-        np.nan_to_num(
-            (image[..., :3] if image.shape[2] in (3, 4) else image[..., 0]).astype(float) - low
-        ).clip(0, high - low)
-        / (high - low or 1)
-        for image in (before, after)
-    ]
+    pictures = []
+    for image in before, after:
+        shares = np.nan_to_num(image.astype(float) - low).clip(0, high - low) / (high - low or 1)
+        if cmyk:
+            shares = (1 - shares[..., :3]) * (1 - shares[..., 3:4])
+        pictures.append(shares[..., :3] if shares.shape[2] in (3, 4) else shares[..., 0])
     for ax, picture, title in zip(
         axes, [*pictures, ~mask], ("Input", "Restored", "Changed pixels"), strict=True
     ):

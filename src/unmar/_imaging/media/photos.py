@@ -35,9 +35,8 @@ def read_photo(path: Path) -> Picture | None:
             pixels = np.asarray(file.convert("RGBA" if "transparency" in file.info else "RGB"))
         pixels = turned(np.atleast_3d(pixels), file.getexif().get(_ORIENTATION, 1))
         alphas = int(pixels.shape[2] in (2, 4) and file.mode != "CMYK")
-        return Picture(
-            pixels, alphas, partial(_write_png if file.format == "PNG" else _write, path)
-        )
+        write = partial(_write_png if file.format == "PNG" else _write, path)
+        return Picture(pixels, alphas, write, file.mode == "CMYK")
 
 
 def _deep_pnm(path: Path, file: ImageFile.ImageFile) -> np.ndarray | None:

@@ -28,6 +28,7 @@ class Picture:
     """How many of the last channels are alpha."""
     write: Callable[[Path, np.ndarray], None]
     """Saves other pixels, with a channel axis, as these were saved. It adds the path's suffix."""
+    cmyk: bool = False
 
 
 class Damaged(Exception):

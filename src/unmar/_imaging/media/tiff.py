@@ -79,7 +79,8 @@ def read_tiff_picture(path: Path) -> Picture | None:
         if len(planes) > 1 and (series.axes != "CYX" or len(planes) > 5):
             return None
     alphas = sum(sample != tifffile.EXTRASAMPLE.UNSPECIFIED for sample in page.extrasamples)
-    return Picture(np.dstack(planes), alphas, partial(_write_like, path))
+    cmyk = page.photometric == tifffile.PHOTOMETRIC.SEPARATED
+    return Picture(np.dstack(planes), alphas, partial(_write_like, path), cmyk)
 
 
 def _write_like(source: Path, stem: Path, pixels: np.ndarray) -> None:
