@@ -4,7 +4,6 @@
 minutes, and run only by name. Every gap is recomputed from X, L and Y.
 """
 
-import compileall
 import json
 import statistics
 import sys
@@ -187,7 +186,6 @@ def others():
 
 def first_call():
     header("`import unmar` and one call", f"{RELEASE} (s)", "Now (s)")
-    compileall.compile_dir(_ROOT / "src", quiet=1)
     for name in _SMALL:
         program = (
             "import time; from benchmarks.pcp_cases import small_matrix; "

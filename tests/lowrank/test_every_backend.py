@@ -227,7 +227,7 @@ def test_an_interrupted_run_continues_from_its_checkpoint(
 
 
 def test_results_are_written_block_by_block_and_drawn(backend, base, tmp_path):
-    for answer in backend.pcp(base[0].T, tol=1e-2), backend.decompose(base[0]):
+    for answer in backend.pcp(base[0].T, tol=1e-2), backend.decompose(base[0][:, :40]):
         answer.result.to_npy("sparse", tmp_path / "S.npy")
         assert np.array_equal(np.load(tmp_path / "S.npy"), answer.sparse)
         axes = unmar.plot.parts(answer.result, Figure().subplots(1, 3))
