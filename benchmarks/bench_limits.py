@@ -88,4 +88,4 @@ def error_against_time(path):
 def main():
     threads()
     first_call()
-    error_against_time("docs/error-against-time.png")
+    error_against_time("error-against-time.png")

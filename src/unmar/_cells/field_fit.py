@@ -39,15 +39,15 @@ def fit_field(
     predicted. That needs a first fit, so without an `earlier` one there are two rounds.
     """
     width = len(x)
-    weights = counted.mean(axis=0) > 0.25  # a step that is mostly filled only repeats the model
-    weights = weights * (1.0 if earlier is None else _step_weights(earlier, x, counted))
-    if weights.sum() < 1:
-        weights = np.ones(x.shape[1])
     field = earlier or Field(
         lags, np.zeros((width, len(lags))), np.zeros(width), np.zeros((width, width)), np.eye(width)
     )
+    e = x if earlier is None else earlier.innovations(x)
+    weights = counted.mean(axis=0) > 0.25  # a step that is mostly filled only repeats the model
+    weights = weights * (1.0 if earlier is None else _step_weights(earlier, e, counted))
+    if weights.sum() < 1:
+        weights = np.ones(x.shape[1])
     for _ in range(2 if earlier is None and len(lags) else 1):
-        e = field.innovations(x)
         own, intercept = _own_lags(field, x, e, weights * counted)
         rest = Field(lags, own, intercept, 0 * field.cross, field.precision).innovations(x)
         cross, freedom = field.cross, 0.0
@@ -55,13 +55,12 @@ def fit_field(
             cross, freedom = _cross_lag(x, rest, weights)
             rest -= cross @ _lagged(x, 1)
         precision, share = _precision(rest, counted, weights)
-        field = Field(lags, own, intercept, cross, precision)
+        field, e = Field(lags, own, intercept, cross, precision), rest
     parameters = 1 + len(lags) + freedom + (1 - share) * (width - 1)
     return field, float(min(parameters / weights.sum(), 0.6))
 
 
-def _step_weights(field: Field, x: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    e = field.innovations(x)
+def _step_weights(field: Field, e: np.ndarray, counted: np.ndarray) -> np.ndarray:
     cells = counted.sum(axis=0)
     distances = np.einsum("jt,jt->t", field.precision @ e, e) * (cells > 0)
     distances = distances / max(distances.sum(), 1e-300) * cells.sum()

@@ -253,20 +253,24 @@ class _Fit:
         # Whitening needs the fault out of the way, and then weighs its edges as well.
         a = usual.filter if usual else whitener(near - near @ shape / (shape @ shape) * shape)
         self._near, self._given_filter = near, usual is not None
-        self._counted = np.convolve(paused, np.ones(len(a)), "valid") == 0
-        self._counted &= len(near) >= len(a)
-        self._white, edges = (np.convolve(x, a, "valid")[self._counted] for x in (near, shape))
+        pauses = running_sums(paused)
+        self._counted = pauses[len(a) :] == pauses[: -len(a)]
+        self._white, edges = (self._filtered(x, a) for x in (near, shape))
         self.size = float(self._white @ edges / (edges @ edges + 1e-12))
         self._rest = self._white - self.size * edges
         self.noise = float(np.abs(self._rest).sum() / max(len(edges), 1))
         """The mean size of the innovations."""
+
+    def _filtered(self, x: np.ndarray, a: np.ndarray) -> np.ndarray:
+        """Without the innovations that reach across a pause, or beyond the start."""
+        return np.convolve(x, a, "valid")[: len(self._counted)][self._counted]
 
     def gain(self) -> float:
         if len(self._rest) == 0:
             return 0.0
         as_it_is, near = self._white, self._near
         if not self._given_filter:
-            as_it_is = np.convolve(near - near.mean(), whitener(near), "valid")[self._counted]
+            as_it_is = self._filtered(near - near.mean(), whitener(near))
         return _deviance(as_it_is) - _deviance(self._rest)
 
 
