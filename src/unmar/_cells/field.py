@@ -181,7 +181,7 @@ class Field:
         This is the method of conjugate gradients, preconditioned by each series' own band of Q, so
         that a long gap takes few steps. The `void` steps have no innovations: they are only a past.
         """
-        e = _without(void, self.innovations(x))
+        e = without_void(void, self.innovations(x))
         cells = np.flatnonzero(free)
         if len(cells) == 0:
             return e
@@ -193,7 +193,7 @@ class Field:
         for _ in range(effort.most_steps):
             if size <= effort.tolerance * np.sqrt(len(cells)):
                 break
-            change = _without(void, operator.innovations(direction))
+            change = without_void(void, operator.innovations(direction))
             curved = operator.gradient(change)
             length = size / (direction @ curved)
             moved += length * direction
@@ -254,10 +254,11 @@ class _OnFreeCells:
         return np.asarray(dtbtrs(self._factor, half, uplo="L", trans="T")[0][:, 0])
 
 
-def _without(void: Sequence[slice], e: np.ndarray) -> np.ndarray:
+def without_void(void: Sequence[slice], cells: np.ndarray) -> np.ndarray:
+    """Clear these steps of an array by series and step, in place."""
     for steps in void:
-        e[:, steps] = 0
-    return e
+        cells[:, steps] = 0
+    return cells
 
 
 def _band(kernel: np.ndarray, series: np.ndarray, steps: np.ndarray) -> np.ndarray:

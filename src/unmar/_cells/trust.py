@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unmar._cells.cycle import Cycle
-from unmar._cells.field import Effort, Field
+from unmar._cells.field import Effort, Field, without_void
 from unmar._cells.field_fit import fit_field
 from unmar._cells.spikes import find_spikes, large_step
 from unmar._cells.tails import Predicted
@@ -96,19 +96,15 @@ class _Grid:
         for series, free, step in zip(self.x, self.free, steps, strict=True):
             _start(series, free, step)
 
-    def _filled(self) -> np.ndarray:
-        filled = self.free.copy()
-        for steps in self._void:
-            filled[:, steps] = False
-        return filled
-
-    def fill(self, field: Field, effort: Effort) -> np.ndarray:
-        return field.fill(self.x, self._filled(), effort, self._void)
+    def fill(self, field: Field, effort: Effort) -> tuple[np.ndarray, np.ndarray]:
+        """Return the innovations, and the cells that were filled."""
+        filled = without_void(self._void, self.free.copy())
+        return field.fill(self.x, filled, effort, self._void), filled
 
     def predict(self, field: Field, effort: Effort) -> None:
         """Fill the free cells, and predict each of the others from the rest."""
-        e = self.fill(field, effort)
-        information = field.kept_information(self._filled())
+        e, filled = self.fill(field, effort)
+        information = field.kept_information(filled)
         correction = field.gradient(e)
         correction /= information
         correction[self.free] = 0

@@ -109,12 +109,10 @@ def _reviewed(block: Block, rows: slice, given: Array, review: Review | None) ->
     """The rows as the review leaves them. What they held, and what was decided, is kept."""
     if review is None:
         return given
-    first = block.start + rows.start
+    codes, offsets = review.at(block.start + rows.start, given.shape)
     block.store(TableState.given, rows, given, block.dtype)
-    block.store(
-        TableState.decisions, rows, like(review.at(first, given.shape)[0], given, "int8"), "int8"
-    )
-    return review.applied(given, first)
+    block.store(TableState.decisions, rows, like(codes, given, "int8"), "int8")
+    return given - like(offsets, given)
 
 
 def _range_of(block: Block, rows: slice, reading: Preparation, fitted: FactorFit) -> ValueRange:

@@ -43,7 +43,7 @@ class Review:
     """Where two cover a cell, the later one holds."""
 
     def at(self, first: int, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-        """For the rows from `first` on: each cell's code, and what to subtract from it."""
+        """For the rows from `first` on: each cell's code, and what to subtract (NaN to reject)."""
         codes, offsets = np.zeros(shape, np.int8), np.zeros(shape)
         for line in self.decided:
             within = slice(*line.rows.searchsorted([first, first + shape[0]]))
@@ -51,13 +51,12 @@ class Review:
             cells = line.rows[within, None] - first, np.arange(shape[1])[columns]
             codes[cells] = DECISIONS.index(line.decision)
             offsets[cells] = line.offsets[within, None]
+        offsets[codes >= REPLACE] = np.nan
         return codes, offsets
 
     def applied(self, x: Array, first: int) -> Array:
         """The rows from `first` on, corrected, and with gaps for what is rejected."""
-        codes, offsets = self.at(first, x.shape)
-        offsets[codes >= REPLACE] = np.nan
-        return x - like(offsets, x)
+        return x - like(self.at(first, x.shape)[1], x)
 
     @property
     def corrected_columns(self) -> set[int]:

@@ -48,8 +48,6 @@ _LARGEST = 1e30
 _PAIR_CELLS = 2**21
 """The most cells in the rows' r x r systems at once: 16 MB, or 2 GB on a GPU."""
 _GPU_PAIR_CELLS = 2**28
-_COMPILED_LOSS = 1
-"""Times the rank. A row that has lost more cells is solved sooner by the system of its scores."""
 _ALL = ...
 
 
@@ -304,7 +302,8 @@ class _Rows:
         if self.compiled is not None:
             from unmar._lowrank.factor.kernels import leave_out
 
-            fewest = _COMPILED_LOSS * self.model.rank + 1
+            # A row that has lost more than the rank is solved sooner by the system of its scores.
+            fewest = self.model.rank + 1
             leave_out(
                 weights, pulls, self.compiled, np.flatnonzero(lost < fewest), scores, leverage
             )
